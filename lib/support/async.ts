@@ -1,0 +1,35 @@
+/** A value, or a promise of it. Code that takes one stays synchronous when it gets the value. */
+export type MaybePromise<T> = T | PromiseLike<T>;
+
+export function isThenable<T>(value: MaybePromise<T>): value is PromiseLike<T> {
+  return (
+    typeof value === 'object' &&
+    value !== null &&
+    typeof (value as PromiseLike<T>).then === 'function'
+  );
+}
+
+/** `then` for a value that may be no promise. */
+export function after<T, U>(
+  value: MaybePromise<T>,
+  next: (value: T) => MaybePromise<U>,
+): MaybePromise<U> {
+  return isThenable(value) ? value.then(next) : next(value);
+}
+
+/** Runs `work`, and hands whatever it throws or rejects with to `fail`. */
+export function attempt(work: () => unknown, fail: (error: Error) => void): void {
+  let result: unknown;
+  try {
+    result = work();
+  } catch (thrown) {
+    return fail(asError(thrown));
+  }
+  if (isThenable(result)) result.then(undefined, (thrown) => fail(asError(thrown)));
+}
+
+/** Express reads `next(undefined)` and `next('route')` as "go on", so a throw must be an object. */
+export function asError(thrown: unknown): Error {
+  if (typeof thrown === 'object' && thrown !== null) return thrown as Error;
+  return new Error(`quotagate: a callback failed with ${String(thrown)}`);
+}

@@ -1,0 +1,51 @@
+import { inspect } from 'node:util';
+
+/** The `code` of an error that quotagate passes to `next`, or rejects with. */
+export type FaultCode =
+  | 'QUOTAGATE_NO_KEY'
+  | 'QUOTAGATE_NO_ADDRESS'
+  | 'QUOTAGATE_UNKNOWN_PLAN'
+  | 'QUOTAGATE_UNKNOWN_BUCKET'
+  | 'QUOTAGATE_BAD_COST'
+  | 'QUOTAGATE_BAD_LIMIT'
+  | 'QUOTAGATE_TOO_LATE'
+  | 'QUOTAGATE_UPLOAD_ABORTED'
+  | 'QUOTAGATE_STORE_DOWN';
+
+export type WarningCode =
+  | 'QUOTAGATE_TRUST_PROXY'
+  | 'QUOTAGATE_STORE_DOWN'
+  | 'QUOTAGATE_STORE_FULL'
+  | 'QUOTAGATE_CALLBACK_FAILED';
+
+export function fault(code: FaultCode, message: string): Error {
+  return Object.assign(new Error(`quotagate: ${message}`), { code });
+}
+
+/** The error for a wrong option, thrown at set-up. */
+export function optionError(message: string): TypeError {
+  return Object.assign(new TypeError(`quotagate: ${message}`), { code: 'QUOTAGATE_BAD_OPTION' });
+}
+
+export function warn(code: WarningCode, message: string): void {
+  process.emitWarning(`quotagate: ${message}`, { code });
+}
+
+const failedCallbacks = new WeakSet<object>();
+
+/** Reports, once for each callback, a failure that is not allowed to harm the request. */
+export function warnOfCallback(callback: object, role: string, error: Error): void {
+  if (failedCallbacks.has(callback)) return;
+  failedCallbacks.add(callback);
+  warn('QUOTAGATE_CALLBACK_FAILED', `${role} failed: ${show(error.message)}`);
+}
+
+/** A value as one short, escaped line, so that a caller's text cannot forge a log entry. */
+export function show(value: unknown): string {
+  const options = { depth: 0, maxStringLength: 200, maxArrayLength: 5, breakLength: Infinity };
+  return inspect(value, options);
+}
+
+export function showAll(names: Iterable<string>): string {
+  return [...names].map(show).join(', ');
+}

@@ -1,0 +1,44 @@
+import { optionError, show, showAll } from './errors';
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function isWhole(value: unknown, least = 0): value is number {
+  return Number.isSafeInteger(value) && (value as number) >= least;
+}
+
+/** Throws unless `ok`, saying what `option` must be. */
+export function demand(ok: boolean, option: string, expected: string, given: unknown): asserts ok {
+  if (!ok) throw optionError(`${option} must be ${expected}, not ${show(given)}`);
+}
+
+/** Throws unless `options` is an object whose fields are all `known`. */
+export function checkFields(options: unknown, known: readonly string[], where: string): void {
+  demand(isRecord(options), where, 'an object', options);
+  for (const field of Object.keys(options)) {
+    if (known.includes(field)) continue;
+    throw optionError(`unknown name ${show(field)} in ${where}; use one of ${showAll(known)}`);
+  }
+}
+
+export function checkChoice(value: unknown, choices: readonly string[], option: string): void {
+  demand(choices.includes(value as string), option, `one of ${showAll(choices)}`, value);
+}
+
+export function checkPositive(value: unknown, option: string): void {
+  demand(isWhole(value, 1), option, 'a whole number from 1', value);
+}
+
+/** Throws unless each of `callbacks` is a function or is not given. */
+export function checkCallbacks(callbacks: Record<string, unknown>, prefix = ''): void {
+  for (const [name, value] of Object.entries(callbacks)) {
+    demand(value === undefined || typeof value === 'function', prefix + name, 'a function', value);
+  }
+}
+
+/** Names go into headers and store keys. */
+export function checkName(name: unknown, option: string): asserts name is string {
+  const ok = typeof name === 'string' && /^[ -~]{1,64}$/.test(name);
+  demand(ok, option, '1 to 64 printable ASCII characters', name);
+}
