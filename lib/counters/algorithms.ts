@@ -1,0 +1,112 @@
+import type { AlgorithmName, Counter, Tally, Window } from './counter';
+
+/**
+ * The arithmetic of one way to count. These are the reference definitions; the Redis script
+ * repeats `used` and `add`. A charge fits when `used + cost <= limit`.
+ */
+export interface Algorithm<T extends Tally = Tally> {
+  /** How much of the limit is taken, rounded up. */
+  used(tally: T, window: Window, nowMs: number): number;
+  /** The tally after adding `amount`, which is negative for a refund. Never below zero. */
+  add(tally: T, window: Window, amount: number): T;
+  /** The first instant at which `used` is down to `target`, if nothing more is charged. */
+  fallsToMs(tally: T, window: Window, target: number): number;
+}
+
+const lengthMs = (window: Window): number => window.endMs - window.startMs;
+
+/** Counts from the window's start, and forgets at its end. */
+const calendar: Algorithm<number> = {
+  used: (count) => count,
+  add: (count, _window, amount) => Math.max(0, count + amount),
+  fallsToMs: (_count, window) => window.endMs,
+};
+
+type SlidingTally = readonly [current: number, previous: number];
+
+/** Counts this window, plus the share of the last one that is less than a window's length ago. */
+const sliding: Algorithm<SlidingTally> = {
+  used: ([current, previous], window, nowMs) =>
+    current + Math.ceil((previous * (window.endMs - nowMs)) / lengthMs(window)),
+
+  add: ([current, previous], _window, amount) => [Math.max(0, current + amount), previous],
+
+  fallsToMs([current, previous], window, target) {
+    if (current > target) {
+      const nextLengthMs = window.nextEndMs - window.endMs;
+      return window.nextEndMs - Math.floor((target * nextLengthMs) / current);
+    }
+    if (previous === 0) return window.startMs;
+    return window.endMs - Math.floor(((target - current) * lengthMs(window)) / previous);
+  },
+};
+
+/**
+ * `level` is the tokens taken, times the window's length in ms. In that unit the bucket regains
+ * exactly `refill` each millisecond, so the sums stay whole and no rounding builds up.
+ */
+export type BucketTally = readonly [level: number, refill: number, atMs: number];
+
+const tokenBucket: Algorithm<BucketTally> = {
+  used: ([level], window) => Math.ceil(level / lengthMs(window)),
+
+  add: ([level, refill, atMs], window, amount) => [
+    Math.max(0, level + Math.sign(amount) * Math.round(Math.abs(amount) * lengthMs(window))),
+    refill,
+    atMs,
+  ],
+
+  fallsToMs([level, refill, atMs], window, target) {
+    const excess = level - target * lengthMs(window);
+    return excess > 0 ? atMs + Math.ceil(excess / refill) : atMs;
+  },
+};
+
+export const algorithms: Record<AlgorithmName, Algorithm> = {
+  calendar,
+  sliding,
+  'token-bucket': tokenBucket,
+};
+
+/**
+ * A stored bucket as it stands at `nowMs`. After a change of plan it refills at the faster of the
+ * two rates until it is next charged: an upgrade shows at once, and a store that has dropped a
+ * bucket which had refilled gives the same answer as one that has kept it.
+ */
+export function refilled(
+  stored: BucketTally | undefined,
+  counter: Counter,
+  nowMs: number,
+): BucketTally {
+  if (stored === undefined) return [0, counter.refill, nowMs];
+  const [level, storedRefill, atMs] = stored;
+  const refill = Math.max(storedRefill, counter.refill);
+  return [Math.max(0, level - Math.max(0, nowMs - atMs) * refill), refill, Math.max(atMs, nowMs)];
+}
+
+/** The tally after `counter` is charged. A charged bucket takes on the counter's rate. */
+export function charged(tally: Tally, { window, cost, refill }: Counter): Tally {
+  if (typeof tally === 'number') return tally + cost;
+  const sum = algorithms[window.algorithm].add(tally, window, cost) as readonly number[];
+  return window.algorithm === 'token-bucket' && cost > 0 ? [sum[0], refill, sum[2]] : sum;
+}
+
+export function usedOf(tally: Tally, window: Window, nowMs: number): number {
+  return typeof tally === 'number'
+    ? tally
+    : algorithms[window.algorithm].used(tally, window, nowMs);
+}
+
+export function fits(tally: Tally, counter: Counter, nowMs: number): boolean {
+  return usedOf(tally, counter.window, nowMs) + counter.cost <= counter.limit;
+}
+
+/**
+ * How much of `amount` is still held at `nowMs`, given the tally just after it was added. Tokens
+ * that have come back by themselves must not be handed back a second time.
+ */
+export function stillHeld(tally: Tally, counter: Counter, amount: number, nowMs: number): number {
+  if (counter.window.algorithm !== 'token-bucket') return amount;
+  const [level] = refilled(tally as BucketTally, counter, nowMs);
+  return Math.min(amount, level / lengthMs(counter.window));
+}

@@ -1,0 +1,31 @@
+import { demand, isWhole } from '../support/options';
+
+/** A length of time, such as `'10s'`, `'15m'`, `'6h'` or `'7d'`. */
+export type Duration = `${number}${'s' | 'm' | 'h' | 'd'}` | 'second' | 'minute' | 'hour' | 'day';
+
+/** A window's length: milliseconds, or the calendar month, which has no fixed one. */
+export type Period = number | 'month';
+
+export const DAY_MS = 86_400_000;
+
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS };
+
+export function parseDuration(text: string, option: string, alsoAllowed = ''): number {
+  const spelt = /^(second|minute|hour|day)$/.test(text) ? `1${text[0]}` : text;
+  const match = /^(\d{1,7})([smhd])$/.exec(spelt);
+  const ms = match && Number(match[1]) * UNIT_MS[match[2]];
+  const expected = `'second', 'minute', 'hour', 'day'${alsoAllowed} or a length such as '15m'`;
+  demand(isWhole(ms, 1), option, expected, text);
+  return ms;
+}
+
+export function parsePeriod(text: string, option: string): Period {
+  return text === 'month' ? text : parseDuration(text, option, ", 'month'");
+}
+
+/** The start of the UTC window that holds `nowMs`, or of the one `shift` windows later. */
+export function windowStart(period: Period, nowMs: number, shift = 0): number {
+  if (period !== 'month') return (Math.floor(nowMs / period) + shift) * period;
+  const date = new Date(nowMs);
+  return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + shift);
+}

@@ -1,0 +1,50 @@
+import { GRACE_MS, type AlgorithmName, type Window } from './counter';
+import { windowStart, type Period } from './period';
+
+/** Leads every stored name. Changing what is stored needs a new version and a migration. */
+const FORMAT_VERSION = 'v1';
+
+/** The windows of one limit, one after another. */
+export class Series {
+  private readonly id: string;
+  private current: Window;
+
+  /**
+   * @param names The gate, the limit, and whatever else sets these counters apart.
+   * @param windowsRead For how many windows, its own included, a counter is still read.
+   */
+  constructor(
+    [gate, ...names]: readonly string[],
+    readonly period: Period,
+    readonly algorithm: AlgorithmName = 'calendar',
+    private readonly windowsRead = algorithm === 'sliding' ? 2 : 1,
+  ) {
+    const path = names.map(encodeURIComponent).join('/');
+    this.id = [FORMAT_VERSION, encodeURIComponent(gate), path, period, algorithm].join(':');
+    this.current = this.shifted(0, 0);
+  }
+
+  at(nowMs: number): Window {
+    const { current } = this;
+    if (nowMs >= current.startMs && nowMs < current.endMs) return current;
+    return (this.current = this.shifted(nowMs, 0));
+  }
+
+  /** The window `shift` windows after the one that holds `nowMs`. */
+  shifted(nowMs: number, shift: number): Window {
+    const { algorithm } = this;
+    const start = (later: number): number => windowStart(this.period, nowMs, shift + later);
+    // A token bucket is one counter for all time.
+    const id = (later: number): string =>
+      algorithm === 'token-bucket' ? this.id : [this.id, start(later) / 1000].join(':');
+    return {
+      id: id(0),
+      previousId: id(-1),
+      algorithm,
+      startMs: start(0),
+      endMs: start(1),
+      nextEndMs: start(2),
+      expiresMs: start(this.windowsRead) + GRACE_MS,
+    };
+  }
+}

@@ -1,0 +1,51 @@
+import type { AlgorithmName, Counter, Tally } from '../counters/counter';
+import type { MaybePromise } from '../support/async';
+
+/**
+ * Where counters live. Each method may be synchronous or return a promise, and may fail: the gate
+ * then follows `whenStoreFails`. `checkStore` from `quotagate/testing` proves all that is asked here.
+ *
+ * Name a counter with `counterId(counter)`. One that was never charged holds 0. `nowMs` is the
+ * gate's clock, which may be far from the store's own: keep a counter for
+ * `counter.window.expiresMs - nowMs` from now, and then let it go.
+ */
+export interface Store {
+  /**
+   * Adds each counter's `cost` if every one then holds at most its `limit`; otherwise adds
+   * nothing. Charges that race, from any process, must never take a counter past its limit.
+   */
+  charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
+
+  /** Takes each counter's `cost` off it, stopping at 0. */
+  refund(counters: readonly Counter[], nowMs: number): MaybePromise<void>;
+
+  /** What each counter holds, in order. */
+  read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[]>;
+
+  /** Sets each counter back to 0. */
+  reset(counters: readonly Counter[], nowMs: number): MaybePromise<void>;
+
+  /** The algorithms that the store offers besides `'calendar'`. Default: none. */
+  readonly algorithms?: readonly AlgorithmName[];
+
+  /** The longest that the store can keep a counter, in ms. Default: no bound. */
+  readonly maxLifetimeMs?: number;
+}
+
+export interface ChargeResult {
+  /** Whether the costs were added. */
+  readonly charged: boolean;
+  /** What each counter holds now, in order. */
+  readonly used: readonly Tally[];
+  /** The store had no room for a new counter. If not `charged`, the caller gets a 503. */
+  readonly full?: boolean;
+}
+
+/**
+ * A failed call may or may not have reached the store, so the gate never repeats one by itself. A
+ * store that can finish it with no risk of counting twice fails with an error of this shape.
+ */
+export interface RetryableError<T = unknown> extends Error {
+  /** Called when the store answers again. Gives the call's result, or fails as the call did. */
+  retry(): PromiseLike<T>;
+}
