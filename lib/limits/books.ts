@@ -1,0 +1,104 @@
+import type { Ledger } from '../stores/ledger';
+import { memoryStore, MemoryStore } from '../stores/memory';
+import { Guard, type GuardOptions, type OutagePolicy } from '../stores/outage/guard';
+import type { Store } from '../stores/store';
+import { optionError, show, warn } from '../support/errors';
+import { checkCallbacks, checkChoice, checkName, checkPositive, demand } from '../support/options';
+import type { Events } from './events';
+import type { CountingOptions } from './meter-options';
+
+const FULL_QUIET_MS = 60_000;
+
+const DURING_OUTAGE: Record<OutagePolicy, string> = {
+  local: 'each process limits by itself',
+  allow: 'requests are not limited',
+  deny: 'requests get 503',
+};
+
+let unnamedGates = 0;
+
+/** A gate's store and clock, and the reporting of the store's trouble. */
+export class Books {
+  readonly gateName: string;
+  readonly store: Store;
+  readonly now: () => number;
+  readonly ledger: Ledger;
+  /** Goes on counting in an outage even where the gate's policy is to let all in. */
+  readonly strictLedger: Ledger;
+  private readonly guard: Guard | undefined;
+  private lastFullMs = -Infinity;
+
+  constructor(
+    options: CountingOptions,
+    private readonly events: Events,
+  ) {
+    const { store = memoryStore(), name, now, whenStoreFails: policy = 'local' } = options;
+    const { storeTimeoutMs = 250, maxLocalKeys = 250_000 } = options;
+    checkStoreShape(store);
+    checkChoice(policy, Object.keys(DURING_OUTAGE), 'whenStoreFails');
+    checkPositive(storeTimeoutMs, 'storeTimeoutMs');
+    checkPositive(maxLocalKeys, 'maxLocalKeys');
+    checkCallbacks({ now });
+    if (now) demand(Number.isFinite(now()), 'the result of now', 'epoch milliseconds', now());
+    if (name !== undefined) checkName(name, 'name');
+
+    this.store = store;
+    this.now = now ? () => Math.floor(now()) : () => Date.now();
+    // No name can hold this character, so an unnamed gate shares counters with no other.
+    this.gateName = name ?? `\t${++unnamedGates}`;
+    if (store instanceof MemoryStore) {
+      this.ledger = this.strictLedger = store;
+      return;
+    }
+    if (name === undefined) {
+      throw optionError("this store needs the gate to have a name, such as name: 'api'");
+    }
+    const sizes = { timeoutMs: storeTimeoutMs, maxLocalKeys, now: this.now };
+    this.guard = new Guard(store, { ...sizes, ...this.reporting(policy) });
+    this.ledger = this.guard.ledger(policy);
+    this.strictLedger = this.guard.ledger(policy === 'deny' ? policy : 'local');
+  }
+
+  get isDown(): boolean {
+    return this.guard?.isDown ?? false;
+  }
+
+  reportFull(bucket: string, nowMs: number): void {
+    const isNews = nowMs - this.lastFullMs > FULL_QUIET_MS;
+    this.lastFullMs = nowMs;
+    if (!isNews || this.events.emit('storeFull', { bucket })) return;
+    const option = this.guard ? 'maxLocalKeys' : "memoryStore's maxKeys";
+    warn('QUOTAGATE_STORE_FULL', `no room for new callers in ${show(bucket)}; raise ${option}`);
+  }
+
+  private reporting(policy: OutagePolicy): Pick<GuardOptions, 'onDown' | 'onUp' | 'time'> {
+    const { events } = this;
+    return {
+      onDown: (error) => {
+        if (events.emit('storeDown', { error })) return;
+        const problem = `the store of ${show(this.gateName)} failed with ${show(error.message)}`;
+        warn('QUOTAGATE_STORE_DOWN', `${problem}; until it is back, ${DURING_OUTAGE[policy]}`);
+      },
+      onUp: (downMs) => void events.emit('storeUp', { downMs }),
+      time(operation) {
+        if (events.listeners.storeCall.length === 0) return undefined;
+        const startMs = performance.now();
+        return (failed) =>
+          void events.emit('storeCall', {
+            operation,
+            durationMs: performance.now() - startMs,
+            failed,
+          });
+      },
+    };
+  }
+}
+
+function checkStoreShape(store: Store): void {
+  const methods = ['charge', 'refund', 'read', 'reset'] as const;
+  const missing = methods.find((method) => typeof store?.[method] !== 'function');
+  if (missing === undefined) return;
+  throw optionError(
+    `store has no ${missing} method; pass memoryStore(), redisStore(client) or another Store`,
+  );
+}

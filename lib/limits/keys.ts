@@ -1,0 +1,40 @@
+import { digest } from '../counters/counter';
+import type { Callback, GateRequest } from '../support/callback';
+
+/** What a `key` function gives. Nothing is an error, unless the limit has `anonymous`. */
+export type KeyAnswer = string | number | null | undefined;
+
+/** How a gate tells callers apart when they have no key. */
+export interface Addresses {
+  of(req: GateRequest): string;
+  /** Whether `key` counts by address: it is missing, or is `clientAddress`. */
+  areKeyedBy(key: Callback<unknown> | undefined): boolean;
+  /** An address as `of` would give it, or nothing if `text` is no address. */
+  normalize(text: string): string | undefined;
+}
+
+const MAX_PLAIN_LENGTH = 100;
+const HASH_MARK = '#';
+
+export function isNothing(answer: unknown): boolean {
+  return answer === undefined || answer === null || answer === '';
+}
+
+/** The caller that an answer names, if it names one. */
+export function callerOf(answer: unknown): string | undefined {
+  if (typeof answer === 'string') return answer === '' ? undefined : answer;
+  return Number.isFinite(answer) ? String(answer) : undefined;
+}
+
+/** A key of bounded length. Keys that look like a hash are hashed too, so that none collide. */
+export function boundedKey(caller: string): string {
+  const isPlain = caller.length <= MAX_PLAIN_LENGTH && caller[0] !== HASH_MARK;
+  return isPlain ? caller : HASH_MARK + digest(caller);
+}
+
+/** What kind of value an answer is. Its content may be a secret, so errors leave that out. */
+export function kindOf(answer: unknown): string {
+  if (answer === '') return 'an empty string';
+  if (answer === undefined || answer === null || typeof answer === 'number') return String(answer);
+  return Array.isArray(answer) ? 'a list' : `a value of type ${typeof answer}`;
+}

@@ -1,0 +1,112 @@
+import { algorithms } from '../counters/algorithms';
+import { DAY_MS, parsePeriod, type Period } from '../counters/period';
+import { Series } from '../counters/series';
+import type { Store } from '../stores/store';
+import { optionError, show } from '../support/errors';
+import {
+  checkCallbacks,
+  checkChoice,
+  checkFields,
+  checkName,
+  demand,
+  isRecord,
+  isWhole,
+} from '../support/options';
+import type { Addresses } from './keys';
+import { LIMIT_FIELDS, type Amount, type LimitOptions } from './limit-options';
+import type { Plans } from './plans';
+
+/** What a limit needs to know of its gate. */
+export interface LimitSetting {
+  readonly gateName: string;
+  readonly plans: Plans | undefined;
+  readonly store: Store;
+  readonly addresses: Addresses;
+}
+
+/** A limit whose options have been checked. */
+export interface Limit {
+  readonly name: string;
+  readonly options: LimitOptions;
+  readonly series: Series;
+  /** Where callers without a key are counted, if they may be. */
+  readonly anonymousSeries: Series | undefined;
+  readonly isQuota: boolean;
+  readonly isShadow: boolean;
+  readonly needsPlan: boolean;
+  /** The `error` of its 429. */
+  readonly code: string;
+}
+
+export function isAmount(value: unknown): value is number {
+  return isWhole(value) || value === Infinity;
+}
+
+export function compileLimit(name: string, options: LimitOptions, gate: LimitSetting): Limit {
+  checkName(name, "a limit's name");
+  const where = `limit ${show(name)}`;
+  checkFields(options, LIMIT_FIELDS, where);
+  const { limit, burst, key, shardBy, anonymous, code, shadow = false } = options;
+  const { algorithm = 'calendar' } = options;
+  checkAmount(limit, `${where}: limit`, gate.plans);
+  const period = parsePeriod(options.per, `${where}: per`);
+  checkCallbacks({ key, shardBy }, `${where}: `);
+  checkChoice(algorithm, Object.keys(algorithms), `${where}: algorithm`);
+  demand(typeof shadow === 'boolean', `${where}: shadow`, 'true or false', shadow);
+  if (code !== undefined) checkName(code, `${where}: code`);
+  if (anonymous !== undefined) checkChoice(anonymous, ['address'], `${where}: anonymous`);
+  if (burst !== undefined) {
+    checkAmount(burst, `${where}: burst`, gate.plans);
+    checkChoice(algorithm, ['token-bucket'], `${where} has a burst, so its algorithm`);
+  }
+  if (algorithm === 'token-bucket' && period === 'month') {
+    throw optionError(`${where}: a token bucket needs a fixed length; use per: '30d'`);
+  }
+
+  const seriesOf = (...more: string[]): Series =>
+    new Series([gate.gateName, name, ...more], period, algorithm);
+  const series = seriesOf();
+  checkStoreHolds(gate.store, series, where);
+  return {
+    name,
+    options,
+    series,
+    anonymousSeries: anonymous && seriesOf('address'),
+    isQuota: isQuota(period),
+    isShadow: shadow,
+    needsPlan: isRecord(limit) || isRecord(burst),
+    code: code ?? defaultCode(period),
+  };
+}
+
+export function checkStoreHolds(store: Store, series: Series, where: string): void {
+  const { algorithm } = series;
+  if (algorithm !== 'calendar' && !store.algorithms?.includes(algorithm)) {
+    throw optionError(`${where}: this store lacks '${algorithm}'; use memoryStore or redisStore`);
+  }
+  const { startMs, expiresMs } = series.shifted(0, 0); // January is as long as a month gets.
+  if (expiresMs - startMs > (store.maxLifetimeMs ?? Infinity)) {
+    throw optionError(`${where}: this store cannot keep a counter that long; use another store`);
+  }
+}
+
+function checkAmount(amount: Amount, option: string, plans: Plans | undefined): void {
+  if (typeof amount === 'function') return;
+  const expected = 'a whole number from 0, or Infinity';
+  if (!isRecord(amount)) return demand(isAmount(amount), option, expected, amount);
+  if (plans === undefined) throw optionError(`${option} is a map by plan; add plans and plan`);
+  checkFields(amount, plans.names, option);
+  for (const plan of plans.names) {
+    demand(isAmount(amount[plan]), `${option} for plan ${show(plan)}`, expected, amount[plan]);
+  }
+}
+
+function isQuota(period: Period): boolean {
+  return period === 'month' || period >= DAY_MS;
+}
+
+function defaultCode(period: Period): string {
+  if (period === 'month') return 'monthly_quota_exceeded';
+  if (period === DAY_MS) return 'daily_quota_exceeded';
+  return isQuota(period) ? 'quota_exceeded' : 'rate_limited';
+}

@@ -1,0 +1,108 @@
+import type { OutagePolicy } from '../stores/outage/guard';
+import type { Store } from '../stores/store';
+import type { Callback } from '../support/callback';
+import { optionError, show } from '../support/errors';
+import { checkChoice, checkName, demand, isRecord } from '../support/options';
+import { compileLimit, type Limit, type LimitSetting } from './limit';
+import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
+import type { PlanAnswer } from './plans';
+import type { UpgradeHint } from './refusal';
+
+type Never<T> = { [Field in keyof T]?: undefined };
+
+/** Named limits, or the fields of a single one, which is then named `default`. */
+export type LimitsOptions<LimitName extends string, Plan extends string> =
+  | ({
+      /** The limits, by name. */
+      limits: Record<LimitName, LimitOptions<Plan>>;
+    } & Never<LimitOptions>)
+  | (LimitOptions<Plan> & { limits?: undefined });
+
+/** Takes any `string`, which is checked when it is given, but no literal that is not a plan. */
+type KnownPlans<Given extends string, Plan extends string> = string extends Given
+  ? unknown
+  : [Given] extends [Plan]
+    ? unknown
+    : { 'is not one of the plans': Exclude<Given, Plan> };
+
+export interface CountingOptions<
+  LimitName extends string = string,
+  Bucket extends string = string,
+  Plan extends string = string,
+  Given extends string = string,
+> {
+  /** Each bucket's limits. A limit in two buckets is one counter. Default: `default`, with all. */
+  buckets?: Record<Bucket, readonly NoInfer<LimitName>[]>;
+  /** The plans' names, lowest first. */
+  plans?: readonly Plan[];
+  /** The caller's plan. Asked once a request, and only where it is needed. */
+  plan?: Callback<PlanAnswer<Given>> & NoInfer<KnownPlans<Given, Plan>>;
+  /** Sent with a quota's refusal. Default: a general hint, and none on the best plan. */
+  upgradeHint?: UpgradeHint<NoInfer<Plan>>;
+  /** Where counters live. Default: `memoryStore()`. */
+  store?: Store;
+  /** This gate's namespace in the store. Required with any store but memory. */
+  name?: string;
+  /** While the store is down: limit in each process, let all in, or answer 503. Default: `'local'`. */
+  whenStoreFails?: OutagePolicy;
+  /** How long the store may take, in ms, before it counts as down. Default: 250. */
+  storeTimeoutMs?: number;
+  /** The most counters that a process takes over while the store is down. Default: 250,000. */
+  maxLocalKeys?: number;
+  /** The clock, in epoch ms. Every store follows it. Default: `Date.now`. */
+  now?: () => number;
+}
+
+export type AnyCountingOptions = LimitsOptions<string, string> & CountingOptions;
+
+export const COUNTING_FIELDS = [
+  'limits',
+  ...LIMIT_FIELDS,
+  'buckets',
+  'plans',
+  'plan',
+  'upgradeHint',
+  'store',
+  'name',
+  'whenStoreFails',
+  'storeTimeoutMs',
+  'maxLocalKeys',
+  'now',
+] as const satisfies readonly (keyof AnyCountingOptions)[];
+
+export function compileLimits(options: AnyCountingOptions, gate: LimitSetting): Map<string, Limit> {
+  const given = LIMIT_FIELDS.filter((field) => options[field] !== undefined);
+  if (options.limits === undefined && given.length === 0) {
+    throw optionError("a limit is required, such as { limit: 100, per: 'minute' }, or limits");
+  }
+  if (options.limits !== undefined && given.length > 0) {
+    throw optionError(`${show(given[0])} cannot stand beside limits; move it into one of them`);
+  }
+  const single = Object.fromEntries(given.map((field) => [field, options[field]]));
+  const limits = options.limits ?? { default: single as unknown as LimitOptions };
+  demand(hasEntries(limits), 'limits', 'an object of limits by name', limits);
+  return new Map(
+    Object.entries(limits).map(([name, limit]) => [name, compileLimit(name, limit, gate)]),
+  );
+}
+
+export function compileBuckets(
+  buckets: CountingOptions['buckets'],
+  limits: ReadonlyMap<string, Limit>,
+): Map<string, readonly Limit[]> {
+  if (buckets === undefined) return new Map([['default', [...limits.values()]]]);
+  demand(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
+  return new Map(
+    Object.entries(buckets).map(([bucket, names]) => {
+      checkName(bucket, "a bucket's name");
+      const ok = Array.isArray(names) && names.length > 0 && new Set(names).size === names.length;
+      demand(ok, `bucket ${show(bucket)}`, "a list of different limits' names", names);
+      for (const name of names) checkChoice(name, [...limits.keys()], `a limit in ${show(bucket)}`);
+      return [bucket, names.map((name) => limits.get(name) as Limit)];
+    }),
+  );
+}
+
+function hasEntries(value: unknown): boolean {
+  return isRecord(value) && Object.keys(value).length > 0;
+}

@@ -1,0 +1,45 @@
+import type { Callback } from '../support/callback';
+import { fault, optionError, show, showAll } from '../support/errors';
+import { checkCallbacks, demand } from '../support/options';
+
+/** A plan's name, several (the best wins), or nothing (the lowest). */
+export type PlanAnswer<Plan extends string = string> =
+  Plan | readonly (Plan | null | undefined)[] | null | undefined;
+
+/** A gate's plans, lowest first. */
+export class Plans {
+  private readonly ranks: Map<unknown, number>;
+
+  private constructor(
+    readonly names: readonly string[],
+    readonly ask: Callback<unknown>,
+  ) {
+    this.ranks = new Map(names.map((name, rank) => [name, rank]));
+  }
+
+  static from(names?: readonly string[], ask?: Callback<unknown>): Plans | undefined {
+    if (names === undefined && ask === undefined) return undefined;
+    if (names === undefined || ask === undefined) {
+      throw optionError('plans (the names, lowest first) and plan (a function) go together');
+    }
+    checkCallbacks({ plan: ask });
+    const areNames = Array.isArray(names) && names.every((name) => typeof name === 'string');
+    const ok = areNames && names.length > 0 && new Set(names).size === names.length;
+    demand(ok, 'plans', 'a list of different names, lowest first', names);
+    return new Plans(names, ask);
+  }
+
+  /** The place in `names` of the plan that an answer of `ask` stands for. */
+  rankOf(answer: unknown): number {
+    if (!Array.isArray(answer)) return this.rankOfOne(answer);
+    return answer.reduce((best: number, name) => Math.max(best, this.rankOfOne(name)), 0);
+  }
+
+  private rankOfOne(name: unknown): number {
+    const rank = this.ranks.get(name);
+    if (rank !== undefined) return rank;
+    if (name === undefined || name === null || name === '') return 0;
+    const known = showAll(this.names);
+    throw fault('QUOTAGATE_UNKNOWN_PLAN', `plan gave ${show(name)}; the plans are ${known}`);
+  }
+}
