@@ -1,0 +1,145 @@
+import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
+import type { AlgorithmName } from '../counters/counter';
+import type { HeaderFormat } from '../http/header-format';
+import type { Cost } from '../limits/cost';
+import type { Limit } from '../limits/limit';
+import type { Amount } from '../limits/limit-options';
+import { isStandard, PARTS, type Part, type Schema } from '../schemas/schema';
+import type { KeyRule } from '../stages/lockout-options';
+import type { GateSetting } from './route';
+import { inherit, type Terms } from './route-settings';
+
+/** A gate's configuration as JSON-safe data. `'varies'` stands for a function of the request. */
+export interface GateDescription {
+  plans: string[];
+  buckets: Record<string, string[]>;
+  limits: Record<string, LimitDescription>;
+  ceilings: Record<string, LimitDescription>;
+  lockouts: Record<string, LockoutDescription>;
+  /** What holds for a request that matches no route. */
+  defaults: RouteDescription;
+  /** `routes` in order, then each `gate.route()`, whose `route` is its `label`. */
+  routes: (RouteDescription & { route: string | null })[];
+  maxUrlBytes: number;
+  headers: ('x-ratelimit' | 'x-quota' | 'ietf-10')[];
+}
+
+export type Quantity = number | 'unlimited' | 'varies';
+
+export interface LimitDescription {
+  kind: 'rate' | 'quota';
+  limit: Quantity | Record<string, Quantity>;
+  burst?: Quantity | Record<string, Quantity>;
+  per: string;
+  algorithm: AlgorithmName;
+  by: 'address' | 'key' | 'key or address';
+  code: string;
+  shadow: boolean;
+  description?: string;
+}
+
+export interface LockoutDescription {
+  code: string;
+  keys: Record<string, { attempts: number; withinSec: number; lockForSec: number }>;
+}
+
+export interface RouteDescription {
+  /** `null` where a function chooses. */
+  bucket: string | null;
+  cost: Quantity | Record<string, Quantity>;
+  skip: boolean | 'varies';
+  maxBodyBytes?: number | 'empty';
+  maxUploadBytes?: number;
+  /** JSON Schemas. A Standard Schema that cannot give one appears as `{ vendor }`. */
+  schema?: { [Name in Part]?: unknown };
+}
+
+/** What has been added to a gate besides its options' limits. */
+export interface Additions {
+  readonly routes: { label: string | undefined; terms: Terms }[];
+  readonly ceilings: Map<string, Limit>;
+  readonly lockouts: Map<string, { code: string; rules: readonly KeyRule[] }>;
+}
+
+export function describeGate(gate: GateSetting, added: Additions): GateDescription {
+  const { meter, format } = gate.checkpoint;
+  const describeLimit = (limit: Limit): LimitDescription => {
+    const { options, series } = limit;
+    const byKey = options.anonymous ? 'key or address' : 'key';
+    return {
+      kind: limit.isQuota ? 'quota' : 'rate',
+      limit: quantities(options.limit),
+      burst: options.burst === undefined ? undefined : quantities(options.burst),
+      per: options.per,
+      algorithm: series.algorithm,
+      by: meter.addresses.areKeyedBy(options.key) ? 'address' : byKey,
+      code: limit.code,
+      shadow: limit.isShadow,
+      description: options.description,
+    };
+  };
+  const description: GateDescription = {
+    plans: [...(meter.plans?.names ?? [])],
+    buckets: mapValues(meter.buckets, (limits) => limits.map(({ name }) => name)),
+    limits: mapValues(meter.limits, describeLimit),
+    ceilings: mapValues(added.ceilings, describeLimit),
+    lockouts: mapValues(added.lockouts, ({ code, rules }) => ({ code, keys: describeKeys(rules) })),
+    defaults: describeRoute(inherit(gate.defaults, gate.defaults)),
+    routes: added.routes.map(({ label = null, terms }) => ({
+      route: label,
+      ...describeRoute(inherit(terms, gate.defaults)),
+    })),
+    maxUrlBytes: gate.maxUrlBytes,
+    headers: describeFormat(format),
+  };
+  return JSON.parse(JSON.stringify(description)) as GateDescription; // Shares nothing with the gate.
+}
+
+function describeRoute({ bucket, cost = 1, skip = false, cap, schema }: Terms): RouteDescription {
+  const parts = PARTS.map((part) => [part, describeSchema(schema?.[part])]);
+  return {
+    bucket: typeof bucket === 'string' ? bucket : null,
+    cost: quantities(cost),
+    skip: typeof skip === 'function' ? 'varies' : skip,
+    maxBodyBytes: cap?.kind === 'body' ? cap.maxBytes : cap?.kind === 'empty' ? 'empty' : undefined,
+    maxUploadBytes: cap?.kind === 'upload' ? cap.maxBytes : undefined,
+    schema: schema && Object.fromEntries(parts),
+  };
+}
+
+function describeSchema(schema: Schema | undefined): unknown {
+  if (schema === undefined || !isStandard(schema)) return schema;
+  const standard = schema['~standard'] as Partial<StandardJSONSchemaV1.Props>;
+  try {
+    return standard.jsonSchema?.input({ target: 'draft-2020-12' }) ?? { vendor: standard.vendor };
+  } catch {
+    return { vendor: standard.vendor }; // It holds something that JSON Schema cannot say.
+  }
+}
+
+function describeKeys(rules: readonly KeyRule[]): LockoutDescription['keys'] {
+  return Object.fromEntries(
+    rules.map(({ name, terms: { attempts, withinMs, lockForMs } }) => [
+      name,
+      { attempts, withinSec: withinMs / 1000, lockForSec: lockForMs / 1000 },
+    ]),
+  );
+}
+
+function describeFormat({ rateLimit, quota, ietf }: HeaderFormat): GateDescription['headers'] {
+  const families = [rateLimit && 'x-ratelimit', quota && 'x-quota', ietf && 'ietf-10'] as const;
+  return families.filter((family) => family !== false);
+}
+
+function quantities(given: Amount | Cost): Quantity | Record<string, Quantity> {
+  const quantity = (value: unknown = 1): Quantity =>
+    typeof value !== 'number' ? 'varies' : value === Infinity ? 'unlimited' : value;
+  return typeof given === 'object' ? mapValues(Object.entries(given), quantity) : quantity(given);
+}
+
+function mapValues<T, U>(
+  entries: Iterable<[string, T]>,
+  change: (value: T) => U,
+): Record<string, U> {
+  return Object.fromEntries([...entries].map(([name, value]) => [name, change(value)]));
+}

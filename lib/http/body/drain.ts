@@ -1,0 +1,36 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { tapBody } from './tap';
+
+const MAX_DRAIN_MS = 2000;
+const MAX_DRAIN_BYTES = 64 * 2 ** 20;
+
+/**
+ * Closing a socket on a client that is still sending resets it, and the answer is lost. So once the
+ * answer is out, the rest of the body is read and dropped, within bounds, before any closing.
+ */
+export function drainAfterAnswer(req: IncomingMessage, res: ServerResponse): void {
+  if (req.complete) return;
+  // Ahead of Node's own listener, which would close at once or discard without end.
+  res.prependOnceListener('finish', () => {
+    if (!req.complete) drain(req);
+  });
+}
+
+function drain(req: IncomingMessage): void {
+  const { socket } = req;
+  const { destroySoon } = socket;
+  const timer = setTimeout(() => socket.destroy(), MAX_DRAIN_MS).unref();
+  let bytes = 0;
+  let mustClose = false;
+  socket.destroySoon = () => void (mustClose = true);
+  tapBody(req, (chunk, pass) => {
+    if (chunk !== null) return (bytes += chunk.length) < MAX_DRAIN_BYTES;
+    clearTimeout(timer);
+    socket.destroySoon = destroySoon;
+    if (mustClose) socket.destroySoon();
+    return pass(null);
+  });
+  req.read(); // Node passes the tap by unless the body is being read.
+  req.resume();
+  socket.resume();
+}

@@ -1,0 +1,43 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { IncomingMessage } from 'node:http';
+import type { Grounds } from '../../limits/refusal';
+import { bodyTooLarge, STALLED } from './grounds';
+import { tapBody } from './tap';
+
+/**
+ * Waits for a chunked body to end or to pass `maxBytes`, leaving it unread in the request's buffer.
+ * If the client goes away, `done` is not called.
+ */
+export function measureBody(
+  req: IncomingMessage,
+  maxBytes: number,
+  timeoutMs: number,
+  done: (grounds?: Grounds) => void,
+): void {
+  let bytes = req.readableLength;
+  if (bytes > maxBytes) return done(bodyTooLarge(maxBytes));
+  if (req.destroyed) return;
+  if (req.complete) return done();
+
+  const stop = (): void => {
+    untap();
+    clearTimeout(timer);
+    req.off('close', stop);
+  };
+  const finish = (grounds?: Grounds): void => {
+    stop();
+    resume(grounds);
+  };
+  // The tap runs in the socket's async context, and inside Node's parser.
+  const resume = AsyncResource.bind((grounds?: Grounds) => process.nextTick(done, grounds));
+  const timer = setTimeout(finish, timeoutMs, STALLED);
+  const untap = tapBody(req, (chunk, pass) => {
+    pass(chunk);
+    if (chunk === null) finish();
+    else if ((bytes += chunk.length) > maxBytes) finish(bodyTooLarge(maxBytes));
+    else timer.refresh();
+    return true;
+  });
+  req.once('close', stop);
+  req.socket.resume(); // A full buffer may have paused it while earlier middleware ran.
+}

@@ -1,0 +1,40 @@
+import type { Usage } from '../limits/usage';
+import type { GateRequest } from '../support/callback';
+import { checkChoice } from '../support/options';
+
+const FAMILIES = ['x-ratelimit', 'x-quota', 'ietf-10'] as const;
+
+/** Gives headers of the app's own from a gate's usage. Those that are `undefined` are left out. */
+export type HeadersFromUsage<LimitName extends string = string> = (
+  usage: Usage<LimitName>,
+  req: GateRequest,
+) => Record<string, string | number | undefined>;
+
+type Family<LimitName extends string> = (typeof FAMILIES)[number] | HeadersFromUsage<LimitName>;
+
+export interface HeaderOptions<LimitName extends string = string> {
+  /** Which headers report usage, or `false` for none. Default: `['x-ratelimit', 'x-quota']`. */
+  headers?: Family<LimitName> | readonly Family<LimitName>[] | false;
+}
+
+export interface HeaderFormat {
+  readonly rateLimit: boolean;
+  readonly quota: boolean;
+  readonly ietf: boolean;
+  readonly custom: readonly HeadersFromUsage[];
+}
+
+export function compileFormat({
+  headers = ['x-ratelimit', 'x-quota'],
+}: HeaderOptions): HeaderFormat {
+  const families = headers === false ? [] : [headers].flat();
+  for (const family of families) {
+    if (typeof family !== 'function') checkChoice(family, FAMILIES, 'each of headers');
+  }
+  return {
+    rateLimit: families.includes('x-ratelimit'),
+    quota: families.includes('x-quota'),
+    ietf: families.includes('ietf-10'),
+    custom: families.filter((family) => typeof family === 'function'),
+  };
+}

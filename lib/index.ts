@@ -1,0 +1,46 @@
+export { quotagate } from './gate/quotagate';
+export type { CeilingOptions } from './gate/ceiling';
+export type { GateDescription, LimitDescription, RouteDescription } from './gate/describe';
+export type { Gate, GateOptions } from './gate/gate';
+export type { RouteSettings } from './gate/route-settings';
+
+export { limitBody } from './stages/limit-body';
+export { limitUrl } from './stages/limit-url';
+export { meter, type MeterOptions } from './stages/meter';
+export { quotaHeaders } from './stages/quota-headers';
+export { selectBucket } from './stages/select-bucket';
+export { uncounted } from './stages/uncounted';
+export { validate } from './stages/validate';
+export type { Lockout } from './stages/lockout';
+export type { LockoutOptions } from './stages/lockout-options';
+
+export { clientAddress, type AddressOptions } from './http/address';
+export { serverOptions } from './http/server-options';
+export { quotaOf, refund, usageOf } from './http/usage';
+export type { HeaderOptions } from './http/header-format';
+export type { Middleware } from './http/middleware';
+
+export type { Cost } from './limits/cost';
+export type { GateEvents, LimitEvent, Outcome } from './limits/events';
+export type { LimitOptions } from './limits/limit-options';
+export type { Refusal, RefusalDetails } from './limits/refusal';
+export type { LimitUsage, Quota, Usage } from './limits/usage';
+export type { Schema, Schemas } from './schemas/schema';
+
+export { counterId, type Counter, type Tally, type Window } from './counters/counter';
+export { memoryStore, type MemoryStoreOptions } from './stores/memory';
+export type { ChargeResult, RetryableError, Store } from './stores/store';
+
+export type { Duration } from './counters/period';
+export type { GateRequest, GateResponse } from './support/callback';
+export type { Size } from './support/size';
+
+declare global {
+  // eslint-disable-next-line @typescript-eslint/no-namespace
+  namespace Express {
+    interface Request {
+      /** The bytes of a body that was read for a schema, after inflating. */
+      rawBody?: Buffer;
+    }
+  }
+}

@@ -1,0 +1,35 @@
+import type { Grounds } from '../limits/refusal';
+import { asError } from '../support/async';
+import { optionError } from '../support/errors';
+import { demand, isRecord } from '../support/options';
+import { isTooDeep, TOO_DEEP } from './depth';
+import { isStandard, type Check, type Part, type Problem, type Schema } from './schema';
+import { compileStandard } from './standard';
+
+export function compileSchema(schema: Schema, part: Part, where: string): Check {
+  const check = isStandard(schema) ? compileStandard(schema) : compileJson(schema, part, where);
+  return (value) => (isTooDeep(value) ? { problem: TOO_DEEP } : check(value));
+}
+
+function compileJson(schema: Schema, part: Part, where: string): Check {
+  const isJson = isRecord(schema) || typeof schema === 'boolean';
+  demand(isJson, where, 'a JSON Schema or a Standard Schema', schema);
+  // ajv is slow to load, so only an app with a JSON Schema waits for it.
+  // eslint-disable-next-line @typescript-eslint/no-require-imports
+  const { compileJsonSchema } = require('./json-schema') as typeof import('./json-schema');
+  try {
+    return compileJsonSchema(schema, part);
+  } catch (error) {
+    throw optionError(`${where} cannot be used: ${asError(error).message}`);
+  }
+}
+
+export function validationFailed(part: Part, { path, rule, limit, message }: Problem): Grounds {
+  const field = path.map(String).join('.');
+  return {
+    status: 422,
+    error: 'validation_failed',
+    message: `${field === '' ? part : `${part}.${field}`}: ${message}`,
+    details: { in: part, field, rule, ...(limit !== undefined && { limit }) },
+  };
+}

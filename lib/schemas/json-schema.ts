@@ -1,0 +1,72 @@
+import addFormats from 'ajv-formats';
+import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020';
+import { flatten, splitPointer, type Node } from './flatten';
+import type { Check, Checked, Part, Problem } from './schema';
+import { Shapes } from './shapes';
+import { findUnknownField, isNested } from './unknown-fields';
+
+const compilers = new Map<boolean, Ajv2020>();
+
+function compilerFor(coerces: boolean): Ajv2020 {
+  const existing = compilers.get(coerces);
+  if (existing) return existing;
+  const ajv = new Ajv2020({
+    coerceTypes: coerces && 'array',
+    ownProperties: true,
+    addUsedSchema: false,
+    allowMatchingProperties: true,
+    strictTypes: false,
+    strictTuples: false,
+    // Of ajv's complaints about legal schemas only one matters: a misspelt keyword checks nothing.
+    strictSchema: 'log',
+    logger: { log() {}, error() {}, warn: rejectUnknownKeyword },
+  });
+  compilers.set(coerces, addFormats(ajv) as Ajv2020);
+  return ajv;
+}
+
+function rejectUnknownKeyword(message: unknown): void {
+  const unknown = /unknown keyword.*/.exec(String(message));
+  if (unknown) throw new Error(`${unknown[0]}; correct it, or start its name with "x-"`);
+}
+
+export function compileJsonSchema(source: Node, part: Part): Check {
+  const schema = flatten(source);
+  const ajv = compilerFor(part !== 'body');
+  const compile = (node: unknown): ValidateFunction =>
+    ajv.compile({ $defs: schema.defs, allOf: [node] });
+  const validate = compile(schema.root);
+  const failure = (): Checked => ({ problem: problemOf(validate.errors ?? []) });
+
+  // ajv does not check what it has coerced, which lets 'Infinity' pass for an integer. Hence twice.
+  if (part !== 'body')
+    return (value) => (validate(value) && validate(value) ? { value } : failure());
+
+  const { root } = new Shapes(schema, compile);
+  return (value) => {
+    if (!validate(value)) return failure();
+    const path = isNested(value) && findUnknownField(value, root);
+    if (!path) return { value };
+    return { problem: { path, rule: 'additionalProperties', message: 'is not a known field' } };
+  };
+}
+
+/** There are several errors only under `anyOf` and the like, where the deepest says the most. */
+function problemOf(errors: readonly ErrorObject[]): Problem {
+  const problems = errors.map(describe);
+  // A failed `const` usually only shows that its branch was not the one meant.
+  const weight = ({ path, rule }: Problem): number => path.length - (rule === 'const' ? 0.5 : 0);
+  return problems.reduceRight((best, other) => (weight(other) > weight(best) ? other : best));
+}
+
+function describe({ instancePath, keyword, params, message }: ErrorObject): Problem {
+  const path = splitPointer(instancePath);
+  const missing: string | undefined = params.missingProperty;
+  if (missing !== undefined)
+    return { path: [...path, missing], rule: keyword, message: 'is required' };
+  const unknown: string | undefined = params.additionalProperty ?? params.unevaluatedProperty;
+  if (unknown !== undefined) {
+    return { path: [...path, unknown], rule: keyword, message: 'is not a known field' };
+  }
+  return { path, rule: keyword, limit: params.limit, message: message ?? 'is invalid' };
+}

@@ -1,0 +1,34 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { after } from '../support/async';
+import type { Check, Problem } from './schema';
+
+/** The standard gives only a message and a path. These are zod's and valibot's additions. */
+interface Issue extends StandardSchemaV1.Issue {
+  readonly code?: unknown;
+  readonly type?: unknown;
+  readonly keys?: readonly string[];
+  readonly maximum?: unknown;
+  readonly minimum?: unknown;
+  readonly requirement?: unknown;
+}
+
+export function compileStandard(schema: StandardSchemaV1): Check {
+  return (value) =>
+    after(schema['~standard'].validate(value), (result) =>
+      result.issues
+        ? { problem: problemOf(result.issues[0] ?? { message: 'is invalid' }) }
+        : result,
+    );
+}
+
+function problemOf(issue: Issue): Problem {
+  const path = (issue.path ?? []).map((step) => (typeof step === 'object' ? step.key : step));
+  const rule = issue.code ?? issue.type;
+  const limit = issue.maximum ?? issue.minimum ?? issue.requirement;
+  return {
+    path: [...path, ...(issue.keys?.slice(0, 1) ?? [])],
+    rule: typeof rule === 'string' ? rule : 'invalid',
+    limit: typeof limit === 'number' ? limit : undefined,
+    message: issue.message,
+  };
+}

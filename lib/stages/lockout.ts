@@ -1,0 +1,93 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { beforeAnswer } from '../http/before-answer';
+import { forCallback, type Middleware, type Next } from '../http/middleware';
+import { Refuser } from '../http/refuse';
+import type { Checkpoint } from '../http/state';
+import { boundedKey, callerOf, kindOf } from '../limits/keys';
+import { Lock, type Answer, type Reservation } from '../limits/lock';
+import { locked, rateLimited, unavailable, type Grounds } from '../limits/refusal';
+import { asError, attempt } from '../support/async';
+import type { GateResponse } from '../support/callback';
+import { fault, show, warnOfCallback } from '../support/errors';
+import { checkChoice, demand } from '../support/options';
+import type { KeyRule, LockoutOptions } from './lockout-options';
+
+/** Middleware that locks keys out after repeated failures of the handlers behind it. */
+export interface Lockout<KeyName extends string = string> extends Middleware {
+  /** Lifts one lock, and forgets that key's failures. */
+  unlock(keyName: KeyName, key: string | number): Promise<void>;
+}
+
+export function lockoutStage(
+  name: string,
+  rules: readonly KeyRule[],
+  { failed, code }: Required<Pick<LockoutOptions, 'failed' | 'code'>>,
+  checkpoint: Checkpoint,
+): Lockout {
+  const { addresses, books } = checkpoint.meter;
+  const refuser = Refuser.alone({}, checkpoint);
+  const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, books));
+
+  async function keyOf({ name: keyName, key }: KeyRule, req: IncomingMessage): Promise<string> {
+    const answer = await (addresses.areKeyedBy(key) ? addresses.of : key)(forCallback(req));
+    const caller = callerOf(answer);
+    if (caller !== undefined) return boundedKey(caller);
+    // A handler might read ['id'] as 'id', so a request that cannot be counted goes no further.
+    const problem = `key ${show(keyName)} of lockout ${show(name)} gave ${kindOf(answer)}`;
+    const fix = 'mount the lockout after a schema that requires a string there';
+    throw Object.assign(fault('QUOTAGATE_NO_KEY', `${problem}; ${fix}`), { status: 400 });
+  }
+
+  async function hasFailed(req: IncomingMessage, res: ServerResponse): Promise<boolean> {
+    try {
+      return await failed(forCallback(req), res as GateResponse);
+    } catch (error) {
+      warnOfCallback(failed, "a lockout's failed", asError(error));
+      return true;
+    }
+  }
+
+  async function admit(req: IncomingMessage, res: ServerResponse, next: Next): Promise<void> {
+    const keys = await Promise.all(rules.map((rule) => keyOf(rule, req)));
+    const answers = await Promise.all(locks.map((lock, i) => lock.reserve(keys[i])));
+    const reservations = answers.flatMap((answer) =>
+      'reservation' in answer ? answer.reservation : [],
+    );
+    let ending: Promise<unknown> | undefined;
+    const end = (outcome: keyof Reservation): Promise<unknown> =>
+      (ending ??= Promise.allSettled(reservations.map((reservation) => reservation[outcome]())));
+
+    const grounds = groundsOf(answers, code);
+    if (grounds || res.closed) {
+      await end('release');
+      return grounds && refuser.refuse(grounds, req, res, next);
+    }
+    let isAnswered = false;
+    beforeAnswer(res, async () => {
+      isAnswered = true;
+      await end((await hasFailed(req, res)) ? 'fail' : 'release');
+    });
+    res.once('close', () => isAnswered || end('fail'));
+    next();
+  }
+
+  async function unlock(keyName: string, key: string | number): Promise<void> {
+    const names = rules.map((rule) => rule.name);
+    checkChoice(keyName, names, 'the key name to unlock');
+    const caller = callerOf(key);
+    demand(caller !== undefined, 'the key to unlock', 'a string or a number', key);
+    const index = names.indexOf(keyName);
+    const address = addresses.areKeyedBy(rules[index].key) && addresses.normalize(caller);
+    await locks[index].lift(boundedKey(address || caller));
+  }
+
+  const lockout: Middleware = (req, res, next) => attempt(() => admit(req, res, next), next);
+  return Object.assign(lockout, { unlock });
+}
+
+function groundsOf(answers: readonly Answer[], code: string): Grounds | undefined {
+  const waitsSec = answers.flatMap((answer) => (answer.state === 'locked' ? answer.waitSec : []));
+  if (waitsSec.length > 0) return locked(Math.max(...waitsSec), code);
+  if (answers.some(({ state }) => state === 'unavailable')) return unavailable(1);
+  return answers.some(({ state }) => state === 'busy') ? rateLimited(1) : undefined;
+}

@@ -1,0 +1,24 @@
+import { compileFormat, type HeaderOptions } from '../http/header-format';
+import { writeHeaders } from '../http/headers';
+import type { Middleware } from '../http/middleware';
+import { stateOf } from '../http/state';
+import { checkFields } from '../support/options';
+
+/**
+ * Writes the usage headers of every `meter` that the request has passed. Given `headers`, it
+ * replaces the choice of the meter before it, or of one that comes next.
+ */
+export function quotaHeaders(options: HeaderOptions = {}): Middleware {
+  checkFields(options, ['headers'], "quotaHeaders' options");
+  const format = options.headers === undefined ? undefined : compileFormat(options);
+  return function quotaHeaders(req, res, next) {
+    const state = stateOf(req, res);
+    if (format) {
+      const visit = state.visits.findLast(({ checkpoint }) => !checkpoint.isCeiling);
+      state.format = format;
+      if (visit) visit.format = format;
+    }
+    writeHeaders(state);
+    next();
+  };
+}

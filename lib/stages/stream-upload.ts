@@ -1,0 +1,52 @@
+import type { ServerResponse } from 'node:http';
+import { declaredBytes, wasRead } from '../http/body/facts';
+import { overSize } from '../http/body/grounds';
+import { tapBody } from '../http/body/tap';
+import type { Middleware } from '../http/middleware';
+import type { Grounds } from '../limits/refusal';
+import { fault } from '../support/errors';
+import type { BodySetting } from './body-options';
+import type { Cap } from './cap';
+
+export function uploadTooLarge(maxBytes: number): Grounds {
+  return overSize(413, 'payload_too_large', 'The upload', maxBytes);
+}
+
+/** Counts a chunked upload as it streams to the handler, so it is the last stage before that. */
+export function streamUploadStage(
+  cap: Cap | undefined,
+  setting: BodySetting,
+): Middleware | undefined {
+  if (cap?.kind !== 'upload') return undefined;
+  const { maxBytes } = cap;
+  const tooLarge = uploadTooLarge(maxBytes);
+  return function streamUpload(req, res, next) {
+    if (declaredBytes(req) !== undefined || wasRead(req)) return next();
+    let bytes = req.readableLength;
+    if (bytes > maxBytes) return setting.refuser.refuse(tooLarge, req, res, next);
+
+    const overflow = (): void => {
+      const abort = (): unknown => req.destroy(fault('QUOTAGATE_UPLOAD_ABORTED', tooLarge.message));
+      if (res.headersSent) return void abort();
+      // Aborting the request closes its socket, so that waits until the client has had the 413.
+      req.socket.once('close', abort);
+      res.setHeader('Connection', 'close');
+      res.once('prefinish', () => silence(res));
+      setting.refuser.interrupt(tooLarge, req, res, next);
+    };
+    tapBody(req, (chunk, pass) => {
+      if (bytes > maxBytes) return true; // The handler never sees a cut upload come to an end.
+      if ((bytes += chunk?.length ?? 0) <= maxBytes) return pass(chunk);
+      process.nextTick(overflow);
+      return true;
+    });
+    next();
+  };
+}
+
+/** The handler does not know that it has been answered for, and its own answer must not throw. */
+function silence(res: ServerResponse): void {
+  const ignore = (): ServerResponse => res;
+  const headerMethods = { setHeader: ignore, appendHeader: ignore, removeHeader: ignore };
+  Object.assign(res, headerMethods, { writeHead: ignore, write: () => true, end: ignore });
+}

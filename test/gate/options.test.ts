@@ -1,0 +1,98 @@
+import {
+  limitBody,
+  limitUrl,
+  memoryStore,
+  meter,
+  quotagate,
+  quotaHeaders,
+  selectBucket,
+  uncounted,
+  validate,
+} from 'quotagate';
+import { mapStore } from '../../docs/examples/map-store';
+
+const one = { limit: 1, per: 'minute' };
+const plans = { plans: ['free', 'pro'], plan: () => 'free' };
+
+test.each([
+  [undefined, /options must be an object/],
+  [{}, /a limit is required/],
+  [{ ...one, windowMs: 5 }, /unknown name 'windowMs'.*'per'/],
+  [{ limit: 1 }, /per must be .*'15m'/],
+  [{ ...one, per: 'fortnight' }, /per must be .*'month'/],
+  [{ ...one, per: '0s' }, /per must be/],
+  [{ ...one, per: 60_000 }, /per must be/],
+  [{ ...one, limit: '10' }, /limit must be a whole number/],
+  [{ ...one, limit: -1 }, /limit must be a whole number/],
+  [{ ...one, key: 'id' }, /key must be a function/],
+  [{ ...one, anonymous: true }, /anonymous must be one of 'address'/],
+  [{ ...one, algorithm: 'leaky' }, /'token-bucket'/],
+  [{ ...one, burst: 2 }, /has a burst.*'token-bucket'/],
+  [{ ...one, per: 'month', algorithm: 'token-bucket' }, /'30d'/],
+  [{ ...one, limits: { a: one } }, /cannot stand beside limits/],
+  [{ limits: {} }, /limits must be/],
+  [{ limits: { a: { ...one, kye: 1 } } }, /unknown name 'kye' in limit 'a'/],
+  [{ limits: { 'a\r\nb': one } }, /printable ASCII/],
+  [{ ...one, limit: { free: 1 } }, /add plans/],
+  [{ ...one, ...plans, limit: { free: 1 } }, /for plan 'pro'/],
+  [{ ...one, ...plans, limit: { free: 1, pro: 2, por: 3 } }, /unknown name 'por'/],
+  [{ ...one, plans: ['free'] }, /go together/],
+  [{ ...one, buckets: { a: ['defualt'] } }, /one of 'default'/],
+  [{ ...one, buckets: { a: ['default', 'default'] } }, /different limits/],
+  [{ ...one, buckets: { a: ['default'], b: ['default'] } }, /set bucket/],
+  [{ ...one, bucket: 'user' }, /bucket must be one of 'default'/],
+  [{ ...one, cost: 1.5 }, /cost must be a whole number/],
+  [{ ...one, cost: { dayly: 2 } }, /unknown name 'dayly'/],
+  [{ ...one, skip: 'yes' }, /skip must be/],
+  [{ ...one, maxBody: 'lots' }, /maxBody must be .*'64kb'/],
+  [{ ...one, maxBody: NaN }, /maxBody must be/],
+  [{ ...one, maxBody: 1, maxUpload: 1 }, /not both/],
+  [{ ...one, maxUpload: 1, schema: { body: {} } }, /a body schema needs/],
+  [{ ...one, schema: { type: 'object' } }, /unknown name 'type' in schema.*'body'/],
+  [{ ...one, schema: { body: { maxLenght: 1 } } }, /unknown keyword: "maxLenght"/],
+  [{ ...one, schema: { body: { type: 'text' } } }, /schema.body cannot be used/],
+  [{ ...one, schema: { body: { $ref: '#/$defs/gone' } } }, /points to nothing/],
+  [{ ...one, schema: { body: { $async: true } } }, /\$async/],
+  [{ ...one, routes: { 'FETCH /a': {} } }, /'METHOD \/path'/],
+  [{ ...one, routes: { '/a/*': {} } }, /Express 5's syntax/],
+  [{ ...one, routes: { '/a': { maxbody: 1 } } }, /unknown name 'maxbody' in route '\/a'/],
+  [{ ...one, headers: ['ietf'] }, /'ietf-10'/],
+  [{ ...one, store: mapStore() }, /have a name/],
+  [{ ...one, store: mapStore(), name: 'a', algorithm: 'sliding' }, /store lacks 'sliding'/],
+  [{ ...one, store: {} }, /store has no charge method/],
+  [{ ...one, whenStoreFails: 'open' }, /'local'/],
+  [{ ...one, storeTimeoutMs: 0 }, /storeTimeoutMs/],
+  [{ ...one, now: () => new Date() }, /epoch milliseconds/],
+  [{ ...one, message: 'Slow down' }, /message must be a function/],
+  [{ ...one, ipv6Subnet: 129 }, /ipv6Subnet/],
+])('%p throws at set-up', (options, fix) => {
+  expect(() => quotagate(options)).toThrow(fix);
+});
+
+test.each([
+  [() => quotagate(one).route({ bucket: 'x' }), /gate.route\(\): bucket/],
+  [() => quotagate(one).ceiling(one), /name must be/],
+  [() => quotagate(one).ceiling({ ...one, name: 'default' }), /already has/],
+  [() => quotagate(one).on('refuse', () => {}), /'refused'/],
+  [() => memoryStore({ maxKeys: 0 }), /maxKeys/],
+  [() => limitUrl('long'), /maxUrl/],
+  [() => limitBody({}), /needs maxBody/],
+  [() => validate({ bdy: {} }), /'bdy'/],
+  [() => selectBucket(), /bucket must be/],
+  [() => meter({ ...one, maxBody: 1 }), /'maxBody'/],
+  [() => quotaHeaders({ header: false }), /'header'/],
+  [() => uncounted(), /a middleware/],
+])('%s throws', (make, fix) => {
+  expect(make).toThrow(fix);
+});
+
+test.each([
+  [100, 100],
+  ['100b', 100],
+  ['1kb', 1024],
+  ['1KiB', 1024],
+  ['1.5 MB', 1_572_864],
+  ['1gb', 2 ** 30],
+])('the size %p is %d bytes', (maxBody, bytes) => {
+  expect(quotagate({ ...one, maxBody }).describe().defaults.maxBodyBytes).toBe(bytes);
+});

@@ -1,0 +1,10 @@
+const { hasPostgres, hasRedis } = require('./servers');
+
+/** Says once which suites will be skipped. With REQUIRE_SERVERS set, a skip is a failure. */
+module.exports = function findServers() {
+  const missing = [!hasRedis && 'redis-server', !hasPostgres && 'postgresql'].filter(Boolean);
+  if (missing.length === 0) return;
+  const advice = `To run the suites that need them, install ${missing.join(' and ')} (on Debian: apt-get install ${missing.join(' ')}).`;
+  if (process.env.REQUIRE_SERVERS) throw new Error(`Servers are missing. ${advice}`);
+  console.warn(`\nSome servers are missing, so their suites are skipped. ${advice}\n`);
+};

@@ -1,0 +1,133 @@
+// Real servers for tests and the benchmark: on free loopback ports, in temporary folders.
+const { execFileSync, spawn } = require('node:child_process');
+const { once } = require('node:events');
+const fs = require('node:fs');
+const net = require('node:net');
+const os = require('node:os');
+const path = require('node:path');
+const { setTimeout: sleep } = require('node:timers/promises');
+
+function findProgram(name, moreFolders = []) {
+  const folders = [...process.env.PATH.split(path.delimiter), ...moreFolders];
+  return folders.map((folder) => path.join(folder, name)).find((file) => fs.existsSync(file));
+}
+
+function debianPostgresFolders() {
+  const root = '/usr/lib/postgresql';
+  return fs.existsSync(root) ? fs.readdirSync(root).map((v) => path.join(root, v, 'bin')) : [];
+}
+
+const redisProgram = findProgram('redis-server');
+const initdbProgram = findProgram('initdb', debianPostgresFolders());
+
+/** Below the ephemeral range, so that no outgoing connection takes it while its server is down. */
+async function freePort() {
+  for (;;) {
+    const port = 10_000 + Math.floor(Math.random() * 20_000);
+    const server = net.createServer().listen(port, '127.0.0.1');
+    try {
+      await once(server, 'listening');
+      await new Promise((resolve) => server.close(resolve));
+      return port;
+    } catch (error) {
+      if (error.code !== 'EADDRINUSE') throw error;
+    }
+  }
+}
+
+/** A process that can be frozen, killed and started again. `ready` is the line that it prints. */
+function managed(dir, program, args, ready, options = {}) {
+  let child;
+  const isRunning = () => child && child.exitCode === null && child.signalCode === null;
+  const server = {
+    start() {
+      child = spawn(program, args, { cwd: dir, ...options });
+      let log = '';
+      return new Promise((resolve, reject) => {
+        const read = (data) => ready.test((log = log.slice(-4000) + data)) && resolve(server);
+        child.stdout.on('data', read);
+        child.stderr.on('data', read);
+        child.on('exit', () => reject(new Error(`${program} exited:\n${log}`)));
+      });
+    },
+    freeze: () => child.kill('SIGSTOP'),
+    thaw: () => child.kill('SIGCONT'),
+    async kill(signal = options.killSignal ?? 'SIGKILL') {
+      if (!isRunning()) return;
+      child.kill(signal);
+      await once(child, 'exit');
+    },
+    async stop() {
+      await server.kill();
+      fs.rmSync(dir, { recursive: true, force: true });
+    },
+  };
+  return server;
+}
+
+const tempDir = () => fs.mkdtempSync(path.join(os.tmpdir(), 'quotagate-'));
+
+const DURABLE = ['--appendonly', 'yes', '--appendfsync', 'no'];
+
+/** Not started yet. By default it keeps its data when it is killed. */
+async function redisServer(extra = DURABLE) {
+  const port = await freePort();
+  const args = ['--port', `${port}`, '--bind', '127.0.0.1', '--save', '', ...extra];
+  return Object.assign(managed(tempDir(), redisProgram, args, /Ready to accept/), { port });
+}
+
+async function startRedis(extra) {
+  return (await redisServer(extra)).start();
+}
+
+async function startCluster() {
+  const { Redis } = require('ioredis');
+  const nodes = [];
+  for (let i = 0; i < 3; i++) {
+    const busPort = await freePort();
+    const flags = ['--cluster-enabled', 'yes', '--cluster-port', `${busPort}`, ...DURABLE];
+    nodes.push(Object.assign(await startRedis(flags), { busPort }));
+  }
+  const admins = nodes.map(({ port }) => new Redis(port, '127.0.0.1'));
+  const bounds = [0, 5461, 10_923, 16_384];
+  for (const [i, admin] of admins.entries()) {
+    await admin.call('CLUSTER', 'ADDSLOTSRANGE', bounds[i], bounds[i + 1] - 1);
+    const { port, busPort } = nodes[(i + 1) % 3];
+    await admin.call('CLUSTER', 'MEET', '127.0.0.1', port, busPort);
+  }
+  for (const admin of admins) {
+    for (let tries = 0; !/cluster_state:ok/.test(await admin.call('CLUSTER', 'INFO')); tries++) {
+      if (tries === 400) throw new Error('The cluster did not form');
+      await sleep(50);
+    }
+    admin.disconnect();
+  }
+  return { nodes, port: nodes[0].port, stop: () => Promise.all(nodes.map((node) => node.stop())) };
+}
+
+async function startPostgres() {
+  const dir = tempDir();
+  // PostgreSQL refuses to run as root.
+  const user = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
+  if (user.uid) fs.chownSync(dir, user.uid, user.gid);
+  const options = { cwd: dir, env: { ...process.env, LC_ALL: 'C' }, ...user };
+  const initdb = fs.realpathSync(initdbProgram);
+  execFileSync(initdb, ['-D', 'data', '-U', 'test', '-A', 'trust', '-E', 'UTF8', '-N'], options);
+  const port = await freePort();
+  const args = ['-D', 'data', '-p', `${port}`, '-h', '127.0.0.1', '-k', '', '-F'];
+  const postgres = path.join(path.dirname(initdb), 'postgres');
+  const server = managed(dir, postgres, args, /ready to accept/, {
+    ...options,
+    killSignal: 'SIGINT',
+  });
+  return Object.assign(await server.start(), { port });
+}
+
+module.exports = {
+  hasRedis: redisProgram !== undefined,
+  hasPostgres: initdbProgram !== undefined,
+  redisServer,
+  startRedis,
+  startCluster,
+  startPostgres,
+};
