@@ -1,0 +1,58 @@
+import { optionError } from '../../support/errors';
+import { demand } from '../../support/options';
+
+/** The part of a rate-limiter-flexible limiter that the store uses. */
+export interface FlexibleLimiter {
+  penalty(key: string, points: number, options: { customDuration: number }): Promise<Points>;
+  reward(key: string, points: number, options: { customDuration: number }): Promise<Points>;
+  get(key: string): Promise<Points | null>;
+  delete(key: string): Promise<unknown>;
+}
+
+interface Points {
+  readonly consumedPoints: number;
+}
+
+/** These keep a counter with `setTimeout`, which fires at once beyond 2^31 ms. */
+const TIMER_BACKENDS = /^RateLimiter(Memory|ClusterWorker)$/;
+
+const UNFIT_BACKENDS: readonly [RegExp, string][] = [
+  [/^RateLimiterMemcache$/, 'cannot hand a charge back'],
+  [/NonAtomic$/, 'loses counts when requests race'],
+  [/^RateLimiterEtcd$/, 'never resets or removes an expired counter'],
+  [/^RLWrapper/, 'can answer without counting; pass the limiter that it wraps'],
+];
+
+/** Throws for a backend that would miscount. Gives the longest that it can keep a counter, in ms. */
+export function checkBackend(limiter: FlexibleLimiter): number {
+  const methods = ['penalty', 'reward', 'get', 'delete'] as const;
+  const isLimiter = methods.every((method) => typeof limiter?.[method] === 'function');
+  demand(isLimiter, "flexibleStore's limiter", 'a single rate-limiter-flexible limiter', limiter);
+
+  const classes = classNames(limiter);
+  for (const name of classes) {
+    const unfit = UNFIT_BACKENDS.find(([pattern]) => pattern.test(name));
+    if (unfit) throw optionError(`flexibleStore cannot use ${name}, which ${unfit[1]}`);
+  }
+  if ('insuranceLimiter' in limiter && limiter.insuranceLimiter) {
+    throw optionError(
+      'an insuranceLimiter hides outages and loses their usage; remove it and use whenStoreFails',
+    );
+  }
+  return classes.some((name) => TIMER_BACKENDS.test(name)) ? 2 ** 31 - 1000 : Infinity;
+}
+
+function classNames(instance: object): string[] {
+  const prototype = Object.getPrototypeOf(instance) as object | null;
+  return prototype ? [prototype.constructor.name, ...classNames(prototype)] : [];
+}
+
+/** Whether an error shows that the command never reached the database. */
+export function neverArrived(error: Error & { code?: unknown }): boolean {
+  // 57P03 is PostgreSQL starting or stopping, and 53300 its having no connection to spare.
+  const codes = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', '57P03', '53300'];
+  return (
+    codes.includes(error.code as string) ||
+    /^Table is not created yet|connection is not (established|ready)$/.test(error.message)
+  );
+}

@@ -1,0 +1,228 @@
+import { createHash } from 'node:crypto';
+import express from 'express';
+import { quotagate, uncounted } from 'quotagate';
+import { redisStore } from 'quotagate/redis';
+import { byKey, clockAt, later, send, serve, statuses, tally } from '../support/http';
+import { connect, describeStores, load, patient, startApp } from '../support/shared';
+
+const usageAt = async ({ url }) =>
+  (await fetch(`${url}/usage`, { headers: { 'X-Key': 'caller' } })).json() as any;
+
+describeStores((kind, server) => {
+  test.each([
+    ['one limit', { tight: { limit: 1000, per: 'day' } }],
+    [
+      'a second limit',
+      { wide: { limit: 9000, per: 'minute' }, tight: { limit: 1000, per: 'day' } },
+    ],
+  ])(
+    'four processes racing 5,000 requests at %s admit exactly 1,000',
+    async (_title, limits) => {
+      const gate = { ...patient(), limits };
+      const apps = [];
+      for (let i = 0; i < 4; i++) apps.push(await startApp(kind, server().port, gate));
+      expect(tally(await load(5000, 128, (i) => apps[i % 4].url))).toEqual({
+        200: 1000,
+        429: 4000,
+      });
+      const usage = await usageAt(apps[0]);
+      for (const name of Object.keys(limits)) expect(usage[name].used).toBe(1000);
+    },
+    90_000,
+  );
+
+  test('usage survives a restart and a new number, and the closed process ends by itself', async () => {
+    const gate = patient();
+    const before = await startApp(kind, server().port, {
+      ...gate,
+      limits: { daily: { limit: 10, per: 'day' } },
+    });
+    await load(7, 1, () => before.url);
+    expect(await before.stop()).toEqual([0, null]);
+    const after = await startApp(kind, server().port, {
+      ...gate,
+      limits: { daily: { limit: 9, per: 'day' } },
+    });
+    expect(await load(3, 1, () => after.url)).toEqual([200, 200, 429]);
+  });
+
+  test('wrong secrets sent to several processes at once do not pass the lockout', async () => {
+    const gate = { ...patient(), limits: { any: { limit: 1, per: 'day' } } };
+    const apps = [
+      await startApp(kind, server().port, gate),
+      await startApp(kind, server().port, gate),
+    ];
+    const guess = (i) => `${apps[i % 2].url}/login`;
+    const seen = [...(await load(50, 50, guess)), ...(await load(6, 1, guess))];
+    expect(tally(seen)).toEqual({ 401: 5, 429: 51 });
+    for (const i of [0, 1]) {
+      const refusal = await (await fetch(guess(i), { headers: { 'X-Key': 'caller' } })).json();
+      expect(refusal).toMatchObject({ error: 'api_key_locked', details: { retry_after_sec: 900 } });
+    }
+  });
+
+  test('strange keys keep their own counters', async () => {
+    const long = 'k'.repeat(9999);
+    const keys = [
+      'a',
+      'A',
+      '{a}',
+      '{a}b',
+      '}{',
+      'a:b',
+      'a:',
+      'a\0',
+      'a\0b',
+      '😀',
+      '😁',
+      "'; --",
+      `${long}1`,
+      `${long}2`,
+    ];
+    const { store } = await connect(kind, server().port);
+    const api = await serve(
+      express,
+      quotagate({ ...patient(), store, limit: 1, per: 'day', key: byKey, now: clockAt().now }),
+    );
+    const send = (i) => api.get('/').set('X-Key', encodeURIComponent(keys[i]));
+    expect(await statuses(keys.length, send)).toEqual(keys.map(() => 200));
+    expect(await statuses(keys.length, send)).toEqual(keys.map(() => 429));
+  });
+
+  test('gates of different names share nothing; reset and shardBy work together', async () => {
+    const { store } = await connect(kind, server().port);
+    const limits = { rate: { limit: 1, per: 'hour', key: byKey, shardBy: () => 'account' } };
+    const gates = [0, 1].map(() => quotagate({ ...patient(), store, limits, now: clockAt().now }));
+    const [one, other] = await Promise.all(gates.map((gate) => serve(express, gate)));
+    expect(await statuses(3, (i) => [one, other, one][i].get('/'))).toEqual([200, 200, 429]);
+    await gates[0].reset('rate', 'anyone');
+    expect(await statuses(2, (i) => [one, other][i].get('/'))).toEqual([200, 429]);
+  });
+
+  test('a refund is in the store before the answer leaves', async () => {
+    const { store } = await connect(kind, server().port);
+    const slow = Object.create(store);
+    slow.refund = (...args) =>
+      new Promise((resolve) => setTimeout(resolve, 50)).then(() => store.refund(...args));
+    const gate = quotagate({ ...patient(), store: slow, limit: 1, per: 'day', now: clockAt().now });
+    const api = await serve(
+      express,
+      gate,
+      gate.route({ maxBody: 1 }),
+      uncounted((_req, res) => send(res, 403, {})),
+    );
+    expect(await statuses(4, (i) => api.post('/').send(i % 2 ? 'too long' : ''))).toEqual([
+      403, 413, 403, 413,
+    ]);
+  });
+
+  test('counters are stored in the documented format, and expire', async () => {
+    const { store, client } = await connect(kind, server().port);
+    const name = `format-${kind.replaceAll(' ', '-')}`;
+    const gate = quotagate({
+      ...patient(),
+      name,
+      store,
+      limits: { daily: { limit: 9, per: 'day', key: byKey } },
+      cost: 3,
+      now: clockAt().now,
+    });
+    await (await serve(express, gate)).get('/').set('X-Key', 'acct_1');
+    const id = `v1:${name}:daily:86400000:calendar:1798761600:acct_1`;
+    let held;
+    if (kind === 'PostgreSQL') {
+      const key = `rlflx:v1:${createHash('sha256').update(id, 'utf16le').digest('hex')}`;
+      const [row] = (await client.query('SELECT * FROM counters WHERE key = $1', [key])).rows;
+      held = [row.points, row.expire - Date.now()];
+    } else {
+      const key = `quotagate:${kind.includes('Cluster') ? '{954}' : ''}${id}`;
+      held = [Number(await client.get(key)), 1000 * (await client.ttl(key))];
+    }
+    expect([held[0], Math.ceil(held[1] / 60_000)]).toEqual([3, 12 * 60 + 1]);
+  });
+});
+
+describeStores((kind, server) => {
+  async function watch() {
+    const { client } = await connect('ioredis', server().port);
+    await client.call('CONFIG', 'RESETSTAT');
+    return async () =>
+      Number(/cmdstat_evalsha:calls=(\d+)/.exec(await client.info('commandstats'))[1]);
+  }
+
+  test('requests of one turn share bounded script calls', async () => {
+    const { store } = await connect(kind, server().port);
+    const limits = Object.fromEntries(
+      ['a', 'b', 'c', 'd'].map((name) => [name, { limit: 100, per: 'day' }]),
+    );
+    const held = [];
+    const together = (_req, _res, next) => held.push(next) === 128 && held.forEach((go) => go());
+    const api = await serve(
+      express,
+      together,
+      quotagate({ ...patient(), store, limits, now: clockAt().now }),
+    );
+    const scriptCalls = await watch();
+    expect(tally(await load(128, 128, () => api.url))).toEqual({ 200: 100, 429: 28 });
+    expect(await scriptCalls()).toBe(2);
+  });
+
+  test("every key expires, has the client's and the store's prefix, and the call log stays small", async () => {
+    const { client } = await connect(kind, server().port, { keyPrefix: 'app:' });
+    const { client: admin } = await connect('ioredis', server().port);
+    await admin.flushall();
+    const limits = Object.fromEntries(
+      ['calendar', 'sliding', 'token-bucket'].map((algorithm) => [
+        algorithm,
+        { limit: 99, per: 'hour', algorithm },
+      ]),
+    );
+    const store = redisStore(client, { prefix: 'limits:' });
+    const api = await serve(
+      express,
+      quotagate({ ...patient(), name: 'api', store, limits, now: clockAt().now }),
+    );
+    await statuses(20, () => api.get('/'));
+    const [log, ...keys] = (await admin.keys('*')).sort().reverse();
+    expect(
+      await Promise.all(
+        keys.map(async (key) => [
+          key,
+          await admin.get(key),
+          Math.ceil((await admin.ttl(key)) / 60),
+        ]),
+      ),
+    ).toEqual([
+      [
+        'app:limits:v1:api:token-bucket:3600000:token-bucket:127.0.0.1',
+        '72000000 99 1798804800000',
+        14,
+      ],
+      ['app:limits:v1:api:sliding:3600000:sliding:1798804800:127.0.0.1', '20', 121],
+      ['app:limits:v1:api:calendar:3600000:calendar:1798804800:127.0.0.1', '20', 61],
+    ]);
+    expect([await admin.hlen(log), Math.ceil((await admin.ttl(log)) / 60)]).toEqual([2, 60]);
+  });
+
+  test('counts keep all their digits', async () => {
+    const { store } = await connect(kind, server().port);
+    const gate = quotagate({
+      ...patient(),
+      store,
+      limit: Number.MAX_SAFE_INTEGER,
+      cost: 3_002_399_751_580_330,
+      per: 'day',
+      now: clockAt().now,
+    });
+    const api = await serve(express, gate);
+    expect(await statuses(4, () => api.get('/'))).toEqual([200, 200, 200, 429]);
+    await api.get('/').expect('X-Quota-Used', '9007199254740990');
+  });
+
+  test('wrong arguments throw', async () => {
+    const { client, close } = await connect(kind, server().port);
+    later(close);
+    expect(() => redisStore(client, { prefix: '{app}:' })).toThrow(/braces/);
+    expect(() => redisStore('redis://localhost')).toThrow(/ioredis or node-redis/);
+  });
+}, /^Redis$/);

@@ -1,0 +1,66 @@
+import { fork } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { Agent, get } from 'node:http';
+import { later } from './http';
+import { hasPostgres, hasRedis, startCluster, startPostgres, startRedis } from './servers';
+import { open } from './stores';
+
+export const describeRedis = hasRedis ? describe : describe.skip;
+export const describePostgres = hasPostgres ? describe : describe.skip;
+
+const SERVERS = [
+  ['Redis', describeRedis, startRedis, ['ioredis', 'node-redis']],
+  ['Redis Cluster', describeRedis, startCluster, ['ioredis on Cluster', 'node-redis on Cluster']],
+  ['PostgreSQL', describePostgres, startPostgres, ['PostgreSQL']],
+];
+
+/** Declares `suite` once for each client on each kind of server that `only` matches. */
+export function describeStores(suite, only = /./) {
+  for (const [title, describeServer, start, kinds] of SERVERS as any) {
+    if (!only.test(title)) continue;
+    describeServer(title, () => {
+      let server;
+      beforeAll(async () => void (server = await start()));
+      afterAll(() => server?.stop());
+      describe.each(kinds)('through %s', (kind) => suite(kind, () => server));
+    });
+  }
+}
+
+/** Opens a store for the current test. */
+export async function connect(kind, port, options?) {
+  const opened = open[kind](port, options);
+  later(opened.close);
+  await opened.ready;
+  return opened;
+}
+
+/** For tests of counting, which a pause of a busy machine must not turn into tests of outages. */
+export const patient = () => ({ name: randomUUID(), storeTimeoutMs: 20_000 });
+
+export async function startApp(kind, port, gate) {
+  const setting = JSON.stringify({ kind, port, gate, nowMs: Date.UTC(2027, 0, 1, 12) });
+  const child = fork(require.resolve('./app-process.js'), [setting], { execArgv: [] });
+  const exited = once(child, 'exit');
+  later(() => child.kill('SIGKILL'));
+  const [appPort] = await once(child, 'message');
+  return { url: `http://127.0.0.1:${appPort}`, stop: () => (child.disconnect(), exited) };
+}
+
+/** Sends `count` GETs from `callers` connections at once. Gives each one's status. */
+export async function load(count, callers, urlOf, key = 'caller') {
+  const agent = new Agent({ keepAlive: true });
+  const seen = [];
+  let next = 0;
+  const caller = async () => {
+    while (next < count) {
+      const request = get(urlOf(next++), { agent, headers: { 'X-Key': key } });
+      const [response] = await once(request, 'response');
+      await once(response.resume(), 'end');
+      seen.push(response.statusCode);
+    }
+  };
+  await Promise.all(Array.from({ length: callers }, caller)).finally(() => agent.destroy());
+  return seen;
+}
