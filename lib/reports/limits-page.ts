@@ -1,0 +1,145 @@
+import type {
+  GateDescription,
+  LimitDescription,
+  Quantity,
+  RouteDescription,
+} from '../gate/describe';
+import { checkFields } from '../support/options';
+import { formatSize } from '../support/size';
+import { code, section, table, text } from './markdown';
+import { headersSection, refusalsSection } from './wire-sections';
+
+export interface LimitsPageOptions {
+  /** The page's heading. Default: `'API limits'`. */
+  title?: string;
+}
+
+/** The Markdown page that tells an API's customers its limits. Shadow limits stay out of it. */
+export function limitsPage(
+  gate: { describe(): GateDescription },
+  options: LimitsPageOptions = {},
+): string {
+  checkFields(options, ['title'], "limitsPage's options");
+  const api = withoutShadows(gate.describe());
+  const sections = [
+    `# ${text(options.title ?? 'API limits')}`,
+    section(
+      'Limits',
+      limitsTable(api.limits, api.plans),
+      'Windows follow UTC. A request is charged to all of its limits or, if one has no room, to ' +
+        'none. A request that is refused for its size or shape costs nothing.',
+    ),
+    section('Buckets', bucketsTable(api), 'Each request is counted in one bucket.'),
+    section(
+      'Ceilings',
+      limitsTable(api.ceilings, api.plans),
+      'These count every request, including those that are refused.',
+    ),
+    section('Routes', routesTable(api), `A URL may be up to ${formatSize(api.maxUrlBytes)} long.`),
+    section('Lockouts', lockoutsTable(api)),
+    headersSection(api),
+    refusalsSection(api),
+  ];
+  return `${sections.filter(Boolean).join('\n\n')}\n`;
+}
+
+function withoutShadows(api: GateDescription): GateDescription {
+  const enforced = (limits: GateDescription['limits']): GateDescription['limits'] =>
+    Object.fromEntries(Object.entries(limits).filter(([, limit]) => !limit.shadow));
+  return { ...api, limits: enforced(api.limits), ceilings: enforced(api.ceilings) };
+}
+
+function limitsTable(limits: GateDescription['limits'], plans: readonly string[]): string {
+  const isByPlan = Object.values(limits).some(
+    ({ limit, burst }) => typeof limit === 'object' || typeof burst === 'object',
+  );
+  const columns = isByPlan ? plans : ['Allowance'];
+  return table(
+    ['Limit', 'Window', ...columns.map(text), 'Counted'],
+    Object.entries(limits).map(([name, limit]) => [
+      code(name),
+      windowOf(limit),
+      ...columns.map((plan) => allowanceOf(limit, plan)),
+      text(limit.description ?? `Per ${limit.by.replace('key', 'caller')}`),
+    ]),
+  );
+}
+
+function windowOf({ per, algorithm }: LimitDescription): string {
+  return { calendar: per, sliding: `${per}, sliding`, 'token-bucket': `${per}, refilled steadily` }[
+    algorithm
+  ];
+}
+
+function allowanceOf({ limit, burst }: LimitDescription, plan: string): string {
+  const under = (amount: LimitDescription['limit']): string =>
+    quantity(typeof amount === 'object' ? amount[plan] : amount);
+  return burst === undefined ? under(limit) : `${under(limit)} (${under(burst)} at once)`;
+}
+
+function quantity(amount: Quantity): string {
+  return amount.toLocaleString('en-US');
+}
+
+function bucketsTable({ buckets, limits }: GateDescription): string {
+  const rows = Object.entries(buckets).map(([bucket, names]) => [
+    code(bucket),
+    names
+      .filter((name) => Object.hasOwn(limits, name))
+      .map(code)
+      .join(', ') || 'none',
+  ]);
+  return table(['Bucket', 'Limits'], rows.length > 1 ? rows : []);
+}
+
+function routesTable(api: GateDescription): string {
+  const hasBuckets = Object.keys(api.buckets).length > 1;
+  const row = (name: string, route: RouteDescription): string[] => [
+    name,
+    hasBuckets && route.skip !== true
+      ? route.bucket === null
+        ? 'varies'
+        : code(route.bucket)
+      : '',
+    costOf(route, api),
+    bodyOf(route),
+  ];
+  const rows = api.routes.flatMap(({ route: name, ...route }) =>
+    name === null ? [] : [row(code(name), route)],
+  );
+  rows.push(row(rows.length > 0 ? 'All others' : 'All', api.defaults));
+  return table(['Route', 'Bucket', 'Cost', 'Body'], rows);
+}
+
+function costOf({ cost, skip }: RouteDescription, { limits }: GateDescription): string {
+  if (skip === true) return 'free';
+  if (typeof cost !== 'object') return quantity(cost);
+  const named = Object.entries(cost).filter(([name]) => Object.hasOwn(limits, name));
+  const parts = named.map(([name, price]) => `${code(name)}: ${quantity(price)}`);
+  return parts.length === 0 ? '1' : `${parts.join(', ')}; otherwise 1`;
+}
+
+function bodyOf({ maxBodyBytes, maxUploadBytes, schema }: RouteDescription): string {
+  if (maxUploadBytes !== undefined) return `upload up to ${formatSize(maxUploadBytes)}`;
+  if (maxBodyBytes === 'empty') return 'none, or `{}`';
+  if (maxBodyBytes === undefined) return '';
+  return `${schema?.body === undefined ? '' : 'JSON '}up to ${formatSize(maxBodyBytes)}`;
+}
+
+function lockoutsTable({ lockouts }: GateDescription): string {
+  const rows = Object.entries(lockouts).flatMap(([name, { keys }]) =>
+    Object.entries(keys).map(([key, { attempts, withinSec, lockForSec }]) => [
+      code(name),
+      text(key),
+      `${attempts} within ${duration(withinSec)}`,
+      duration(lockForSec),
+    ]),
+  );
+  return table(['Lockout', 'Locks', 'After failures', 'For'], rows);
+}
+
+function duration(seconds: number): string {
+  const units = Object.entries({ day: 86_400, hour: 3600, minute: 60 });
+  const [unit, size] = units.find(([, unitSec]) => seconds % unitSec === 0) ?? ['second', 1];
+  return `${seconds / size} ${unit}${seconds === size ? '' : 's'}`;
+}
