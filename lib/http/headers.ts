@@ -22,7 +22,7 @@ export function writeHeaders(state: RequestState): void {
       if (line.rule.isQuota) quota = format.quota ? tighter(quota, line) : quota;
       else if (format.rateLimit && (rate = tighter(rate, line)) === line) bucket = bill.bucket;
     }
-    if (format.rateLimit && bill.lines.some(isEnforced)) bucket ??= bill.bucket;
+    if (!bucket && format.rateLimit && bill.lines.some(isEnforced)) bucket = bill.bucket;
     if (format.ietf) writeIetf(state);
     for (const headersFrom of format.custom) writeCustom(state, bill, headersFrom);
   }

@@ -28,9 +28,11 @@ export class Visit {
   ) {}
 }
 
+const NO_VISITS: readonly Visit[] = [];
+
 /** What stages tell each other about one request. */
 export class RequestState {
-  readonly visits: Visit[] = [];
+  visits: readonly Visit[] = NO_VISITS;
   /** Chosen by `selectBucket`, for the next `meter`. */
   bucket: string | undefined = undefined;
   /** Set by `quotaHeaders`, for a `meter` that comes after it. */
@@ -50,7 +52,8 @@ export class RequestState {
   visitTo(checkpoint: Checkpoint): Visit {
     for (const visit of this.visits) if (visit.checkpoint === checkpoint) return visit;
     const visit = new Visit(checkpoint, checkpoint.format);
-    this.visits.push(visit);
+    // An array that is pushed to gets room for 17, and most requests meet one checkpoint.
+    this.visits = this.visits === NO_VISITS ? [visit] : [...this.visits, visit];
     return visit;
   }
 

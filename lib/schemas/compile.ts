@@ -2,16 +2,12 @@ import type { Grounds } from '../limits/refusal';
 import { asError } from '../support/async';
 import { optionError } from '../support/errors';
 import { demand, isRecord } from '../support/options';
-import { isTooDeep, TOO_DEEP } from './depth';
+import { withinDepth } from './depth';
 import { isStandard, type Check, type Part, type Problem, type Schema } from './schema';
 import { compileStandard } from './standard';
 
 export function compileSchema(schema: Schema, part: Part, where: string): Check {
-  const check = isStandard(schema) ? compileStandard(schema) : compileJson(schema, part, where);
-  return (value) => (isTooDeep(value) ? { problem: TOO_DEEP } : check(value));
-}
-
-function compileJson(schema: Schema, part: Part, where: string): Check {
+  if (isStandard(schema)) return withinDepth(compileStandard(schema));
   const isJson = isRecord(schema) || typeof schema === 'boolean';
   demand(isJson, where, 'a JSON Schema or a Standard Schema', schema);
   // ajv is slow to load, so only an app with a JSON Schema waits for it.

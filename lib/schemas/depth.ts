@@ -1,6 +1,6 @@
-import type { Problem } from './schema';
+import type { Check, Problem } from './schema';
 
-const MAX_DEPTH = 64;
+export const MAX_DEPTH = 64;
 
 export const TOO_DEEP: Problem = {
   path: [],
@@ -10,6 +10,10 @@ export const TOO_DEEP: Problem = {
 };
 
 /** Validators recurse, so a few kilobytes of brackets would overflow their stack. */
+export function withinDepth(check: Check): Check {
+  return (value) => (isTooDeep(value) ? { problem: TOO_DEEP } : check(value));
+}
+
 export function isTooDeep(value: unknown, room = MAX_DEPTH): boolean {
   if (typeof value !== 'object' || value === null) return false;
   if (room === 0) return true;

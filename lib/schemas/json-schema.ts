@@ -1,18 +1,21 @@
 import addFormats from 'ajv-formats';
 import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020';
-import { flatten, splitPointer, type Node } from './flatten';
+import { withinDepth } from './depth';
+import { flatten, splitPointer, type FlatSchema, type Node } from './flatten';
 import type { Check, Checked, Part, Problem } from './schema';
+import { seal } from './seal';
 import { Shapes } from './shapes';
 import { findUnknownField, isNested } from './unknown-fields';
 
-const compilers = new Map<boolean, Ajv2020>();
+const compilers = new Map<string, Ajv2020>();
 
-function compilerFor(coerces: boolean): Ajv2020 {
-  const existing = compilers.get(coerces);
+function compilerFor(coerces: boolean, ownProperties: boolean): Ajv2020 {
+  const kind = `${coerces} ${ownProperties}`;
+  const existing = compilers.get(kind);
   if (existing) return existing;
   const ajv = new Ajv2020({
     coerceTypes: coerces && 'array',
-    ownProperties: true,
+    ownProperties,
     addUsedSchema: false,
     allowMatchingProperties: true,
     strictTypes: false,
@@ -21,7 +24,7 @@ function compilerFor(coerces: boolean): Ajv2020 {
     strictSchema: 'log',
     logger: { log() {}, error() {}, warn: rejectUnknownKeyword },
   });
-  compilers.set(coerces, addFormats(ajv) as Ajv2020);
+  compilers.set(kind, addFormats(ajv) as Ajv2020);
   return ajv;
 }
 
@@ -32,23 +35,34 @@ function rejectUnknownKeyword(message: unknown): void {
 
 export function compileJsonSchema(source: Node, part: Part): Check {
   const schema = flatten(source);
-  const ajv = compilerFor(part !== 'body');
+  const ajv = compilerFor(part !== 'body', namesInherited(schema));
   const compile = (node: unknown): ValidateFunction =>
     ajv.compile({ $defs: schema.defs, allOf: [node] });
-  const validate = compile(schema.root);
+  const sealed = part === 'body' ? seal(schema.root) : undefined;
+  const validate = compile(sealed ?? schema.root);
   const failure = (): Checked => ({ problem: problemOf(validate.errors ?? []) });
 
+  if (sealed) {
+    const explain = withinDepth(failure);
+    return (value) => (validate(value) ? { value } : explain(value));
+  }
   // ajv does not check what it has coerced, which lets 'Infinity' pass for an integer. Hence twice.
-  if (part !== 'body')
-    return (value) => (validate(value) && validate(value) ? { value } : failure());
-
+  if (part !== 'body') {
+    return withinDepth((value) => (validate(value) && validate(value) ? { value } : failure()));
+  }
   const { root } = new Shapes(schema, compile);
-  return (value) => {
+  return withinDepth((value) => {
     if (!validate(value)) return failure();
     const path = isNested(value) && findUnknownField(value, root);
     if (!path) return { value };
     return { problem: { path, rule: 'additionalProperties', message: 'is not a known field' } };
-  };
+  });
+}
+
+/** Only a name such as `toString` needs ajv's check for own properties, which halves its speed. */
+function namesInherited(schema: FlatSchema): boolean {
+  const text = JSON.stringify(schema);
+  return Object.getOwnPropertyNames(Object.prototype).some((name) => text.includes(`"${name}"`));
 }
 
 /** There are several errors only under `anyOf` and the like, where the deepest says the most. */

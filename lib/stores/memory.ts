@@ -35,8 +35,9 @@ export class MemoryStore implements Store {
     for (let i = 0; i < counters.length; i++) {
       if (!fits(used[i], counters[i], nowMs)) return { charged: false, used, full: false };
     }
-    for (const counter of counters) {
-      if (counter.cost === 0 || table.hasRoom(counter, nowMs)) continue;
+    for (let i = 0; i < counters.length; i++) {
+      const counter = counters[i];
+      if (isHeld(used[i]) || counter.cost === 0 || table.hasRoom(counter, nowMs)) continue;
       full = true;
       // A counter with no limit guards nothing, so nobody is turned away for want of it.
       const needed = !this.allowsWhenFull && counter.limit !== Infinity;
@@ -44,8 +45,11 @@ export class MemoryStore implements Store {
     }
     for (let i = 0; i < counters.length; i++) {
       const counter = counters[i];
-      if (counter.cost === 0 || (full && !table.hasRoom(counter, nowMs))) continue;
-      table.set(counter, (used[i] = charged(used[i], counter)), nowMs);
+      const tally = used[i];
+      if (isHeld(tally)) table.update(counter, (used[i] = tally + counter.cost));
+      else if (counter.cost > 0 && (!full || table.hasRoom(counter, nowMs))) {
+        table.set(counter, (used[i] = charged(tally, counter)), nowMs);
+      }
     }
     return { charged: true, used, full };
   }
@@ -61,4 +65,8 @@ export class MemoryStore implements Store {
   reset(counters: readonly Counter[]): void {
     for (const counter of counters) this.table.delete(counter);
   }
+}
+
+function isHeld(tally: Tally): tally is number {
+  return typeof tally === 'number' && tally > 0;
 }

@@ -57,6 +57,11 @@ export class TallyTable {
     dropRefilled(page, window, nowMs - GRACE_MS, 2);
   }
 
+  /** `set` for a calendar counter that `get` has just found, which is the common case by far. */
+  update({ window, key }: Counter, count: number): void {
+    this.pages.get(window.id)?.held.set(key, count);
+  }
+
   /** `set`, for a tally that came from elsewhere and so may bring news of the window before. */
   copy(counter: Counter, tally: Tally, nowMs: number): void {
     if (!this.hasRoom(counter, nowMs)) return;

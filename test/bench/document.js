@@ -22,5 +22,5 @@ while (JSON.stringify(items).length < 65_000) {
 
 module.exports = {
   body: Buffer.from(JSON.stringify({ items })),
-  schema: object({ items: { type: 'array', items: item } }),
+  plain: object({ items: { type: 'array', items: item } }),
 };

@@ -14,6 +14,7 @@ const jobs = {
   /** `count` requests over `keys` callers, of whom `active` take part after the first pass. */
   async cpu(job) {
     const { count, keys = 1000, active = keys, callers, routes = 0 } = job;
+    if (job.sendsAtOnce) global.setImmediate = process.nextTick;
     const table = Array.from({ length: routes }, (_, i) => [`GET /v1/thing${i}/:id`, { cost: 2 }]);
     const contender = await openContender(job, { routes: Object.fromEntries(table) });
     const handle = (job.express ? throughExpress : plainly)(contender.stack);
@@ -80,8 +81,9 @@ const jobs = {
     return async () => ({ port: server.address().port });
   },
 
-  async json({ contender, count }) {
-    const { body, schema } = require('./document');
+  async json({ contender, count, combined }) {
+    const { body, plain } = require('./document');
+    const schema = combined ? { allOf: [plain] } : plain;
     let stack;
     if (contender === 'quotagate') {
       stack = [require('quotagate').validate({ body: schema })];

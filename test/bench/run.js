@@ -128,18 +128,20 @@ const parts = {
   lone: () =>
     withRedis(async (redisPort) => {
       for (const limits of [1, 3]) {
-        const jobs = RIVALS.map((contender) => ({
-          job: 'cpu',
-          contender,
-          limits,
-          count: 3000,
-          redisPort,
-        }));
-        const timesUs = (await compete(jobs, 9)).map(({ elapsedUs }) => elapsedUs);
+        const jobs = [
+          ...RIVALS.map((contender) => ({ contender })),
+          { contender: 'quotagate', sendsAtOnce: true },
+        ];
+        const base = { job: 'cpu', limits, count: 3000, redisPort };
+        const results = await compete(
+          jobs.map((job) => ({ ...base, ...job })),
+          9,
+        );
+        const title = `A lone caller on Redis with ${limits} limit(s), time per request`;
         report(
-          `A lone caller on Redis with ${limits} limit(s), time per request`,
-          RIVALS,
-          timesUs,
+          title,
+          [...RIVALS, 'quotagate, without batching'],
+          results.map((r) => r.elapsedUs),
           'µs',
         );
       }
@@ -164,17 +166,17 @@ const parts = {
 
   async json() {
     const names = ['quotagate', 'express.json, then ajv'];
-    const results = await compete(
-      names.map((contender) => ({ job: 'json', contender, count: 500 })),
-      15,
-    );
-    report(
-      'A 64 KB JSON body read and validated, CPU',
-      names,
-      results.map(({ cpuUs }) => cpuUs),
-      'µs',
-    );
-    demand('against express.json and ajv', results[0].cpuUs / results[1].cpuUs, 0, 1);
+    for (const combined of [false, true]) {
+      const jobs = names.map((contender) => ({ job: 'json', contender, count: 500, combined }));
+      const costsUs = (await compete(jobs, 15)).map(({ cpuUs }) => cpuUs);
+      report(
+        `A 64 KB JSON body under ${combined ? 'allOf' : 'a plain schema'}, CPU`,
+        names,
+        costsUs,
+        'µs',
+      );
+      if (!combined) demand('against express.json and ajv', costsUs[0] / costsUs[1], 0, 1);
+    }
   },
 
   async scale() {

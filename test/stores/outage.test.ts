@@ -139,7 +139,7 @@ describeStores((kind, server) => {
         one.on('error', () => {}).on('close', () => other.destroy());
       inner.pipe(outer);
       outer.on('data', (reply) => {
-        if (!loseNext || !reply.includes('[1,')) return inner.write(reply);
+        if (!loseNext || !/^\*\d+\r\n:1\r\n/.test(reply.toString())) return inner.write(reply);
         loseNext = false;
         losses++;
         inner.destroy();

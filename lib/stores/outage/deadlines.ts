@@ -1,8 +1,8 @@
 const TICKS = 5;
 
 export interface Deadline {
-  readonly lastTick: number;
-  expire(): void;
+  /** Cleared once the deadline is met or has expired. */
+  expire: (() => void) | undefined;
 }
 
 /**
@@ -10,33 +10,37 @@ export interface Deadline {
  * stall of this process, during which no reply could have been read, is not blamed on the store.
  */
 export class Deadlines {
-  private readonly waiting = new Set<Deadline>();
-  private tick = 0;
+  /** The deadlines that began in each of the last ticks, latest first. */
+  private ticks: Deadline[][] = [[]];
   private timer: NodeJS.Timeout | undefined;
 
   constructor(private readonly timeoutMs: number) {}
 
   start(expire: () => void): Deadline {
-    // The tick that is already under way may be nearly over, so it does not count.
-    const deadline = { lastTick: this.tick + TICKS + (this.timer ? 1 : 0), expire };
-    this.waiting.add(deadline);
+    const deadline = { expire };
+    this.ticks[0].push(deadline);
     this.timer ??= setInterval(() => this.advance(), Math.ceil(this.timeoutMs / TICKS)).unref();
     return deadline;
   }
 
   /** False if the deadline has already expired. */
   meet(deadline: Deadline): boolean {
-    return this.waiting.delete(deadline);
+    const isInTime = deadline.expire !== undefined;
+    deadline.expire = undefined;
+    return isInTime;
   }
 
   private advance(): void {
-    this.tick++;
-    for (const deadline of this.waiting) {
-      if (deadline.lastTick > this.tick) return;
-      this.waiting.delete(deadline);
-      deadline.expire();
+    // The tick in which a call began may have been nearly over, so it does not count.
+    const [overdue = []] = this.ticks.splice(TICKS);
+    this.ticks = [[], ...this.ticks.map((tick) => tick.filter(({ expire }) => expire))];
+    if (this.ticks.every((tick) => tick.length === 0)) {
+      clearInterval(this.timer);
+      this.timer = undefined;
     }
-    clearInterval(this.timer);
-    this.timer = undefined;
+    for (const deadline of overdue) {
+      const { expire } = deadline;
+      if (this.meet(deadline)) expire?.();
+    }
   }
 }

@@ -93,9 +93,9 @@ export class Batch {
       limit === Infinity ? -1 : limit,
       refill,
       nowMs,
-      window.startMs,
-      window.endMs,
-      window.expiresMs,
+      window.endMs - nowMs,
+      window.endMs - window.startMs,
+      window.expiresMs - nowMs,
     ]);
     const term = {
       counter,

@@ -18,7 +18,7 @@ export class Lane {
   /** When each call that may still be sent again was first sent, oldest first. */
   private readonly openCalls = new Map<number, number>();
   /** Calls whose replies the server need not keep any longer. */
-  private readonly answeredCalls: number[] = [];
+  private readonly answeredCalls: string[] = [];
 
   constructor(
     private readonly connection: Connection,
@@ -43,12 +43,12 @@ export class Lane {
     this.openCalls.set(call, sentAtMs);
     const answered = this.answeredCalls.splice(0, MAX_ANSWERED_PER_CALL);
     const oldest = this.oldestOpenCall(sentAtMs);
-    const argument = JSON.stringify([call, oldest, answered, batch.terms, batch.operations]);
+    const argument = JSON.stringify([`${call}`, oldest, answered, batch.terms, batch.operations]);
 
     const deliver = async (): Promise<number[]> => {
       const reply = await this.connection.runScript(batch.keys, argument);
       this.close(call);
-      return JSON.parse(String(reply)) as number[];
+      return (reply as unknown[]).map(Number);
     };
 
     // Every operation of a failed batch asks for this, and they share one attempt.
@@ -72,7 +72,7 @@ export class Lane {
   }
 
   private close(call: number): void {
-    if (this.openCalls.delete(call)) this.answeredCalls.push(call);
+    if (this.openCalls.delete(call)) this.answeredCalls.push(`${call}`);
   }
 
   private oldestOpenCall(nowMs: number): number {

@@ -12,10 +12,10 @@ export const ALGORITHMS = { calendar: 1, sliding: 2, 'token-bucket': 3 } as cons
  *
  * KEYS: the sender's call log, then each counter's key (and for a sliding one, the window before).
  * ARGV[1]: JSON `[call, oldestOpenCall, answeredCalls, terms, operations]`.
- *   `terms` lists what counters have in common: `[algorithm, cost, limit, refill, nowMs, startMs,
- *   endMs, expiresMs]`, with a limit of -1 for none.
+ *   `terms` lists what counters have in common: `[algorithm, cost, limit, refill, nowMs, ms left in
+ *   the window, its length, lifetime]`, with a limit of -1 for none. Call numbers are text.
  *   `operations` is flat: a kind, the number of counters, and each one's place in `terms`.
- * Reply: a flat JSON list. For a charge 1 or 0, and for a charge or a read each counter's tally.
+ * Reply: a flat list of numbers. For a charge 1 or 0, and for a charge or a read each counter's tally.
  *
  * The call log keeps each reply until the sender has seen it, so a resent call changes nothing.
  */
@@ -23,101 +23,108 @@ export const SCRIPT = `
 local call, oldestOpen, answered, terms, operations = unpack(cjson.decode(ARGV[1]))
 local CHARGE, REFUND, READ, RESET = 1, 2, 3, 4
 local CALENDAR, SLIDING, BUCKET = 1, 2, 3
-local max, format = math.max, string.format
+local ALGORITHM, COST, LIMIT, REFILL, NOW, LEFT, LENGTH, LIFETIME = 1, 2, 3, 4, 5, 6, 7, 8
+local KEYS, redis, tonumber, max = KEYS, redis, tonumber, math.max
 
 local logged = redis.call('HMGET', KEYS[1], call, 'oldest')
-if logged[1] then return logged[1] end
+if logged[1] then return cmsgpack.unpack(logged[1]) end
 local oldest = tonumber(logged[2]) or 0
-if call < oldest then return redis.error_reply('ERR quotagate: this call was already answered') end
+if tonumber(call) < oldest then return redis.error_reply('ERR quotagate: already answered') end
 
-local values, lifetimes, reply = {}, {}, {}
+-- What each key held (a number, a bucket's text, or false), and what it is to hold.
+local stored, values, lifetimes, reply, replied = {}, {}, {}, {}, 0
 for from = 2, #KEYS, 1000 do
   local found = redis.call('MGET', unpack(KEYS, from, math.min(from + 999, #KEYS)))
-  for i = 1, #found do values[KEYS[from + i - 1]] = found[i] end
+  for i = 1, #found do
+    local key, value = KEYS[from + i - 1], tonumber(found[i]) or found[i]
+    stored[key], values[key] = value, value
+  end
 end
 
 -- Lua's own conversion loses digits from the 15th.
-local function text(number) return format(number < 1e15 and '%d' or '%.17g', number) end
-local function say(number) reply[#reply + 1] = text(number) end
+local function text(number) return string.format(number < 1e15 and '%d' or '%.17g', number) end
 
-local function tally(at, term)
-  local value, now = values[KEYS[at]], term[5]
-  if term[1] == CALENDAR then return tonumber(value) or 0 end
-  if term[1] == SLIDING then return tonumber(value) or 0, tonumber(values[KEYS[at + 1]]) or 0 end
-  if not value then return 0, term[4], now end
-  local level, refill, since = string.match(value, '(%S+) (%S+) (%S+)')
-  refill, since = max(tonumber(refill), term[4]), tonumber(since)
+local function bucket(key, term)
+  local now = term[NOW]
+  if not values[key] then return 0, term[REFILL], now end
+  local level, refill, since = string.match(values[key], '(%S+) (%S+) (%S+)')
+  refill, since = max(tonumber(refill), term[REFILL]), tonumber(since)
   return max(0, tonumber(level) - max(0, now - since) * refill), refill, max(since, now)
 end
 
-local function fits(at, term)
-  if term[3] < 0 then return true end
-  local used, previous = tally(at, term)
-  local length = term[7] - term[6]
-  if term[1] == SLIDING then used = used + math.ceil(previous * (term[7] - term[5]) / length) end
-  if term[1] == BUCKET then used = math.ceil(used / length) end
-  return used + term[2] <= term[3]
+local function used(at, term)
+  if term[ALGORITHM] == BUCKET then return math.ceil(bucket(KEYS[at], term) / term[LENGTH]) end
+  local count = values[KEYS[at]] or 0
+  if term[ALGORITHM] == CALENDAR then return count end
+  return count + math.ceil((values[KEYS[at + 1]] or 0) * term[LEFT] / term[LENGTH])
 end
 
-local function write(key, value, lifetime)
-  values[key], lifetimes[key] = value, lifetime
-end
-
-local function add(at, term, sign)
-  if term[2] == 0 then return end
-  local held, refill, since = tally(at, term)
-  if term[1] ~= BUCKET then
-    held = held + sign * term[2]
-    return write(KEYS[at], held > 0 and held, term[8] - term[5])
+local function add(key, term, sign)
+  if term[ALGORITHM] ~= BUCKET then
+    local count = (values[key] or 0) + sign * term[COST]
+    values[key], lifetimes[key] = count > 0 and count, term[LIFETIME]
+    return
   end
-  held = held + sign * math.floor(term[2] * (term[7] - term[6]) + 0.5)
-  if sign > 0 then refill = term[4] end
-  local lifetime = since - term[5] + math.ceil(held / refill) + ${GRACE_MS}
-  local value = held > 0 and text(held) .. ' ' .. text(refill) .. ' ' .. text(since)
-  write(KEYS[at], value, math.min(lifetime, 1e14))
+  local level, refill, since = bucket(key, term)
+  level = level + sign * math.floor(term[COST] * term[LENGTH] + 0.5)
+  if sign > 0 then refill = term[REFILL] end
+  values[key] = level > 0 and text(level) .. ' ' .. text(refill) .. ' ' .. text(since)
+  lifetimes[key] = math.min(since - term[NOW] + math.ceil(level / refill) + ${GRACE_MS}, 1e14)
+end
+
+local function report(at, term)
+  if term[ALGORITHM] == BUCKET then
+    local level, refill, since = bucket(KEYS[at], term)
+    reply[replied + 1], reply[replied + 2], reply[replied + 3] = text(level), refill, since
+  else
+    reply[replied + 1] = values[KEYS[at]] or 0
+    if term[ALGORITHM] == SLIDING then reply[replied + 2] = values[KEYS[at + 1]] or 0 end
+  end
+  replied = replied + term[ALGORITHM] -- Its number is also the length of its tally.
 end
 
 local place, firstKey = 1, 2
 while place <= #operations do
   local kind, first, last = operations[place], place + 2, place + 1 + operations[place + 1]
-  local charged = kind == CHARGE
-  if charged then
+  local sign = kind == CHARGE and 1 or kind == REFUND and -1 or 0
+  if kind == CHARGE then
     local at = firstKey
     for i = first, last do
       local term = terms[operations[i]]
-      charged = charged and fits(at, term)
-      at = at + (term[1] == SLIDING and 2 or 1)
+      if term[LIMIT] >= 0 and used(at, term) + term[COST] > term[LIMIT] then sign = 0 end
+      at = at + (term[ALGORITHM] == SLIDING and 2 or 1)
     end
-    reply[#reply + 1] = charged and '1' or '0'
+    replied = replied + 1
+    reply[replied] = sign
   end
   for i = first, last do
     local term = terms[operations[i]]
-    local width = term[1] == SLIDING and 2 or 1
-    if charged then add(firstKey, term, 1) elseif kind == REFUND then add(firstKey, term, -1) end
+    local lastKey = term[ALGORITHM] == SLIDING and firstKey + 1 or firstKey
+    if sign ~= 0 and term[COST] > 0 then add(KEYS[firstKey], term, sign) end
     if kind == RESET then
-      for at = firstKey, firstKey + width - 1 do write(KEYS[at], false, 0) end
+      for at = firstKey, lastKey do values[KEYS[at]], lifetimes[KEYS[at]] = false, 0 end
     elseif kind ~= REFUND then
-      local a, b, c = tally(firstKey, term)
-      say(a)
-      if b then say(b) end
-      if c then say(c) end
+      report(firstKey, term)
     end
-    firstKey = firstKey + width
+    firstKey = lastKey + 1
   end
   place = last + 1
 end
 
 -- Redis refuses a script that lacks memory only at its first write, so none is left half done.
-reply = '[' .. table.concat(reply, ',') .. ']'
-redis.call('HSET', KEYS[1], call, reply, 'oldest', max(oldest, oldestOpen))
+redis.call('HSET', KEYS[1], call, cmsgpack.pack(reply), 'oldest', text(max(oldest, oldestOpen)))
 if #answered > 0 then redis.call('HDEL', KEYS[1], unpack(answered)) end
-redis.call('PEXPIRE', KEYS[1], ${CALL_MEMORY_MS})
+redis.call('PEXPIRE', KEYS[1], '${CALL_MEMORY_MS}')
 for key, lifetime in pairs(lifetimes) do
-  local value = values[key]
-  if value and lifetime > 0 then
-    redis.call('SET', key, type(value) == 'number' and text(value) or value, 'PX', text(lifetime))
-  else
+  local value, before = values[key], stored[key]
+  if not value or lifetime <= 0 then
     redis.call('DEL', key)
+  elseif type(value) == 'string' then
+    redis.call('SET', key, value, 'PX', text(lifetime))
+  elseif before and value == before + 1 and value < 1e15 then
+    redis.call('INCR', key)
+  else
+    redis.call('SET', key, text(value), 'PX', text(lifetime))
   end
 end
 return reply
