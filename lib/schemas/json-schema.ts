@@ -2,6 +2,7 @@ import addFormats from 'ajv-formats';
 import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020';
 import { withinDepth } from './depth';
 import { flatten, splitPointer, type FlatSchema, type Node } from './flatten';
+import { quickenLengthKeywords } from './length-keywords';
 import type { Check, Checked, Part, Problem } from './schema';
 import { seal } from './seal';
 import { Shapes } from './shapes';
@@ -24,6 +25,7 @@ function compilerFor(coerces: boolean, ownProperties: boolean): Ajv2020 {
     strictSchema: 'log',
     logger: { log() {}, error() {}, warn: rejectUnknownKeyword },
   });
+  quickenLengthKeywords(ajv);
   compilers.set(kind, addFormats(ajv) as Ajv2020);
   return ajv;
 }

@@ -39,7 +39,7 @@ async function throughput(title, job) {
     ...job,
   }));
   const load = async (worker, round) => flood((await worker.round()).port, round, 64, 150);
-  const [bare, ...results] = await compete(jobs, 9, load);
+  const [bare, ...results] = await compete(jobs, 15, load);
   const shares = results.map(({ perSec }) => perSec / bare.perSec);
   report(
     `${title}, HTTP throughput against bare Express's ${Math.round(bare.perSec)}/s`,

@@ -1,9 +1,19 @@
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import express from 'express';
+import fc from 'fast-check';
 import { quotagate } from 'quotagate';
 import * as v from 'valibot';
 import { z } from 'zod';
-import { clockAt, expresses, frameworks, listen, postChunked, send, serve } from '../support/http';
+import {
+  clockAt,
+  expresses,
+  frameworks,
+  listen,
+  postChunked,
+  send,
+  serve,
+  statuses,
+} from '../support/http';
 
 const gateWith = (schema, more = {}) =>
   quotagate({ limit: 1000, per: 'day', now: clockAt().now, schema, ...more });
@@ -127,7 +137,7 @@ describe.each(frameworks)('JSON bodies on %s', (_name, framework) => {
     });
   });
 
-  test.each([{ type: 'array', items: { $ref: '#' } }, true, z.any()])(
+  test.each([{ type: 'array', items: { $ref: '#' } }, { type: 'array' }, true, z.any()])(
     'nesting stops at 64',
     async (body) => {
       const api = await serve(framework, gateWith({ body }));
@@ -456,4 +466,62 @@ describe('unknown fields', () => {
     const api = await serve(express, gateWith({ body }));
     expect((await post(api, JSON.stringify(bad))).details).toMatchObject({ field, rule });
   });
+});
+
+test('lengths are in characters, and are checked before a pattern', async () => {
+  const body = { type: 'string', minLength: 2, maxLength: 3, pattern: '^[^x]*$' };
+  const api = await serve(express, gateWith({ body }));
+  const seen = [];
+  for (const text of ['😀', '😀😀', '😀😀😀', '😀😀😀a', 'a', 'xxxx', 'xx']) {
+    seen.push((await post(api, JSON.stringify(text))).details?.rule);
+  }
+  expect(seen).toEqual([
+    'minLength',
+    undefined,
+    undefined,
+    'maxLength',
+    'minLength',
+    'maxLength',
+    'pattern',
+  ]);
+});
+
+test('a plain schema and the same under allOf accept the same bodies', async () => {
+  const names = fc.constantFrom('a', 'b', 'c');
+  const { schema, value } = fc.letrec((tie) => ({
+    schema: fc.oneof(
+      { maxDepth: 3 },
+      fc.constantFrom({ type: 'integer' }, { type: 'object' }, { type: 'array' }),
+      fc.record({ type: fc.constant('array'), items: tie('schema') }),
+      fc.record({
+        type: fc.constantFrom('object', ['object', 'integer']),
+        properties: fc.dictionary(names, tie('schema')),
+        required: fc.subarray(['a']),
+      }),
+    ),
+    value: fc.oneof(
+      { maxDepth: 3 },
+      fc.constant(1),
+      fc.array(tie('value'), { maxLength: 1 }),
+      fc.dictionary(names, tie('value'), { maxKeys: 2 }),
+    ),
+  }));
+  let gate;
+  const api = await serve(express, (req, res, next) => gate(req, res, next));
+  const seen = new Set();
+  const property = fc.asyncProperty(
+    schema,
+    fc.array(value, { minLength: 8 }),
+    async (body, values) => {
+      const outcomes = [];
+      for (const given of [body, { allOf: [body] }]) {
+        gate = gateWith({ body: given });
+        outcomes.push(await statuses(values.length, (i) => post(api, JSON.stringify(values[i]))));
+      }
+      expect(outcomes[0]).toEqual(outcomes[1]);
+      for (const status of outcomes[0]) seen.add(status);
+    },
+  );
+  await fc.assert(property, { seed: 11, numRuns: 60 });
+  expect([...seen].sort()).toEqual([200, 422]);
 });
