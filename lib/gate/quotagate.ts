@@ -77,9 +77,8 @@ export function quotagate(options: GateOptions): Gate {
     },
 
     async reset(limit, key) {
-      const [limits, name] = isRecord(limit)
-        ? [added.ceilings, limit.ceiling]
-        : [meter.limits, limit];
+      const limits = new Map([...meter.limits, ...added.ceilings]);
+      const name = isRecord(limit) ? limit.ceiling : limit;
       checkChoice(name, [...limits.keys()], 'the limit to reset');
       await meter.reset(limits.get(name) as Limit, key);
     },

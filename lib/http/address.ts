@@ -38,9 +38,10 @@ function subnetOf(options: AddressOptions | undefined): number {
 }
 
 function addressOf(req: FrameworkRequest, subnet: number): string {
-  checkProxySetting(req);
+  const { ip } = req;
+  checkProxySetting(req, ip);
   // What a proxy forwards need not be an address, and must not give a caller a fresh counter.
-  const address = normalize(req.ip, subnet) ?? normalize(req.socket.remoteAddress, subnet);
+  const address = normalize(ip, subnet) ?? normalize(req.socket.remoteAddress, subnet);
   if (address !== undefined) return address;
   throw fault(
     'QUOTAGATE_NO_ADDRESS',
@@ -70,8 +71,9 @@ function normalize(text: string | undefined, subnet: number): string | undefined
 /** The apps that have been warned. Connect has no `req.app`, so its apps share one entry. */
 const warnedApps = new WeakSet<object>();
 
-function checkProxySetting({ app, headers }: FrameworkRequest): void {
-  const trust = app?.settings?.['trust proxy'];
+function checkProxySetting({ app, headers }: FrameworkRequest, ip: string | undefined): void {
+  // Under Connect, an app that sets `req.ip` has dealt with its proxies.
+  const trust = app ? app.settings?.['trust proxy'] : ip;
   const isIgnored = !trust && (headers['x-forwarded-for'] ?? headers.forwarded) !== undefined;
   if ((trust !== true && !isIgnored) || warnedApps.has(app ?? warnedApps)) return;
   warnedApps.add(app ?? warnedApps);

@@ -146,3 +146,10 @@ test('a request whose address is gone is an error, not a shared counter', async 
   await expect(api.get('/')).rejects.toThrow();
   expect(errors).toEqual([expect.objectContaining({ code: 'QUOTAGATE_NO_ADDRESS' })]);
 });
+
+test('under Connect, an app that sets req.ip is followed', async () => {
+  const setIp = (req, _res, next) => ((req.ip = req.headers['x-forwarded-for']), next());
+  const api = await serve(connect, setIp, quotagate(once));
+  const from = (i) => api.get('/').set('X-Forwarded-For', `203.0.113.${i % 2}`);
+  expect(await statuses(3, from)).toEqual([200, 200, 429]);
+});

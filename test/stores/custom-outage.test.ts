@@ -9,7 +9,8 @@ function unreliableStore() {
   const store: any = { mode: 'up', charges: 0, parked: [] };
   for (const method of Object.keys(inner)) {
     store[method] = (...args) => {
-      if (method === 'charge') store.charges++;
+      if (method === 'charge' && args[0][0].cost > 0) store.charges++;
+      if (store.mode === 'read-only' && method !== 'read') return Promise.reject(new Error('no'));
       if (store.mode === 'throws') throw new Error('thrown');
       if (store.mode === 'silent')
         return new Promise((resolve) => store.parked.push(() => resolve(inner[method](...args))));
@@ -67,6 +68,15 @@ test('a charge that may have arrived is never made again', async () => {
   store.mode = 'loses replies';
   await statuses(3, () => api.get('/'));
   expect(await recover()).toBe(3);
+});
+
+test('a store that answers only reads is still down, and is sent nothing to lose', async () => {
+  const { api, gate, store, recover } = await start();
+  const calls = jest.spyOn(store, 'read');
+  store.mode = 'read-only';
+  await statuses(4, () => api.get('/'));
+  await until(() => calls.mock.calls.length >= 2);
+  expect([gate.isStoreDown, await recover()]).toEqual([true, 3]);
 });
 
 test('refunds made during an outage reach the store too', async () => {

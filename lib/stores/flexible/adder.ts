@@ -1,6 +1,6 @@
 import { asError } from '../../support/async';
 import { retryable } from '../retry';
-import { neverArrived, type FlexibleLimiter } from './backend';
+import { wasNotApplied, type FlexibleLimiter } from './backend';
 
 interface Addition {
   readonly amount: number;
@@ -52,7 +52,7 @@ export class Adder {
     } catch (error) {
       for (const { amount, lifetimeSec, reject } of additions) {
         const again = (): Promise<number> => this.add(key, amount, lifetimeSec);
-        reject(neverArrived(asError(error)) ? retryable(error, again) : error);
+        reject(wasNotApplied(asError(error)) ? retryable(error, again) : error);
       }
     }
   }

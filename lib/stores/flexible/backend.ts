@@ -47,12 +47,17 @@ function classNames(instance: object): string[] {
   return prototype ? [prototype.constructor.name, ...classNames(prototype)] : [];
 }
 
-/** Whether an error shows that the command never reached the database. */
-export function neverArrived(error: Error & { code?: unknown }): boolean {
-  // 57P03 is PostgreSQL starting or stopping, and 53300 its having no connection to spare.
-  const codes = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', '57P03', '53300'];
+const NOT_APPLIED_CODES: readonly unknown[] = [
+  ...['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'],
+  // PostgreSQL: starting or stopping, out of connections, out of disk, read-only.
+  ...['57P03', '53300', '53100', '25006'],
+  ...['ER_CON_COUNT_ERROR', 'ER_OPTION_PREVENTS_STATEMENT', 'SQLITE_BUSY'],
+];
+
+/** Whether an error shows that the database has not applied the command. */
+export function wasNotApplied(error: Error & { code?: unknown }): boolean {
   return (
-    codes.includes(error.code as string) ||
+    NOT_APPLIED_CODES.includes(error.code) ||
     /^Table is not created yet|connection is not (established|ready)$/.test(error.message)
   );
 }

@@ -37,7 +37,7 @@ export class Recovery {
     if (this.isDown) return;
     this.isDown = true;
     this.downSinceMs = this.options.now();
-    this.probe = counters;
+    this.probe = counters.map((counter) => withCost(counter, 0));
     this.options.onDown(error);
     this.start();
   }
@@ -85,7 +85,8 @@ export class Recovery {
     const { now, timeoutMs, onUp } = this.options;
     this.standIn.dropExpiredDebts(now());
     await within(patienceMs, this.store.read(this.probe, now()));
-    await within(timeoutMs, this.store.read(this.probe, now()));
+    // It must also be quick, and take writes: a replica or a full disk still answers reads.
+    await within(timeoutMs, this.store.charge(this.probe, now()));
     await this.settle(patienceMs);
     if (!this.isDown) return;
     // What was admitted during that pass sets off ahead of the first request to use the store.
