@@ -1,5 +1,3 @@
-import { httpDate } from './clock';
-
 /** How much of one limit is left, and how long until it is all back. */
 export interface Budget {
   readonly remaining: number;
@@ -72,6 +70,13 @@ export async function contentOf(response: Response): Promise<unknown> {
 
 export function asRefusal(content: unknown): RefusalBody {
   return typeof content === 'object' && content !== null ? content : {};
+}
+
+/** `Date.parse` alone would also find a date in '-5' and in 'soon 1'. */
+export function httpDate(text: string | null): number | undefined {
+  if (!text || !/^[A-Z][a-z]+,? .*\d\d:\d\d:\d\d/.test(text)) return undefined;
+  const ms = Date.parse(text.endsWith('GMT') ? text : `${text} GMT`);
+  return Number.isNaN(ms) ? undefined : ms;
 }
 
 /** Epoch ms from RFC 3339, or NaN. */

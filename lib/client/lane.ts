@@ -18,7 +18,7 @@ export interface Ticket {
   readonly endedBefore: number;
 }
 
-export interface LaneSetting {
+export interface LaneContext {
   readonly clock: Clock;
   readonly concurrency: number;
   onPause(waitMs: number, queued: number): void;
@@ -37,7 +37,7 @@ export class Lane {
   private queue: Waiter[] = [];
   private alarm: AbortController | undefined;
 
-  constructor(private readonly setting: LaneSetting) {}
+  constructor(private readonly context: LaneContext) {}
 
   join(waiter: Waiter, isRetry: boolean): void {
     if (isRetry) this.queue.unshift(waiter);
@@ -64,7 +64,7 @@ export class Lane {
 
   /** @param ticket Of the request whose response gave the budget, if it went through this lane. */
   learn({ remaining, resetInMs }: Budget, ticket: Ticket | undefined): void {
-    const nowMs = this.setting.clock.now();
+    const nowMs = this.context.clock.now();
     // Any request that overlapped this one may have reached the server after it.
     const overlapping = this.sent - (ticket ? ticket.endedBefore + 1 : this.ended);
     this.allowance = Math.min(remaining, Math.max(this.allowance, remaining - overlapping));
@@ -80,7 +80,7 @@ export class Lane {
 
   /** Starts as many waiters as may go now, and sets an alarm for the next. */
   pump(): void {
-    const { clock, concurrency } = this.setting;
+    const { clock, concurrency } = this.context;
     for (;;) {
       while (this.queue[0]?.signal?.aborted) this.queue.shift();
       if (this.queue.length === 0) return this.rest();
@@ -102,13 +102,13 @@ export class Lane {
     const alarm = (this.alarm = new AbortController());
     if (isPause) {
       this.hasPaused = true;
-      this.setting.onPause(inMs, this.queue.length);
+      this.context.onPause(inMs, this.queue.length);
     }
     const ring = (): void => {
       if (this.alarm === alarm) this.alarm = undefined;
       this.pump();
     };
-    this.setting.clock.sleep(inMs, alarm.signal).then(ring, () => {});
+    this.context.clock.sleep(inMs, alarm.signal).then(ring, () => {});
   }
 
   private rest(): void {

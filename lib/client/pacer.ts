@@ -1,6 +1,6 @@
 import type { Budget } from './advice';
 import { abortable } from './clock';
-import { Lane, type LaneSetting, type Ticket, type Waiter } from './lane';
+import { Lane, type LaneContext, type Ticket, type Waiter } from './lane';
 
 const MAX_ROUTES = 1000;
 const MAX_BUCKETS = 100;
@@ -21,9 +21,9 @@ export class Pacer {
   private readonly scouts: Lane;
   private readonly unlimited: Lane;
 
-  constructor(private readonly setting: LaneSetting) {
-    this.scouts = new Lane(setting);
-    this.unlimited = new Lane(setting);
+  constructor(private readonly context: LaneContext) {
+    this.scouts = new Lane(context);
+    this.unlimited = new Lane(context);
     this.unlimited.widen(Infinity);
   }
 
@@ -65,7 +65,7 @@ export class Pacer {
   private laneReported({ bucket, budget, isSuccess }: Report): Lane | undefined {
     if (budget === undefined) return isSuccess ? this.unlimited : undefined;
     if (!this.buckets.has(bucket) && this.buckets.size < MAX_BUCKETS) {
-      this.buckets.set(bucket, new Lane(this.setting));
+      this.buckets.set(bucket, new Lane(this.context));
     }
     return this.buckets.get(bucket);
   }

@@ -1,8 +1,9 @@
 import { asRefusal, budgetsOf, contentOf, isLockout, toldWaitMs, type Budget } from './advice';
 import type { Call } from './call';
-import { abortable, Skew } from './clock';
+import { abortable } from './clock';
 import type { RetryReason, Settings } from './options';
 import { Pacer, type Report } from './pacer';
+import { Skew } from './skew';
 import { Tokens, type Exchange } from './tokens';
 
 const MAX_JITTER_MS = 2000;
@@ -40,7 +41,9 @@ export class Sender {
     const first = tokens?.begin();
     if (first) await abortable(first.token, call.signal);
 
-    for (let retry = 0, hasRenewed = false; ;) {
+    let retry = 0;
+    let hasRenewed = false;
+    for (;;) {
       const attempt = await this.attempt(call, tokens, retry > 0 || hasRenewed);
       const { response, exchange } = attempt;
       if (response?.status === 401 && exchange && first && !hasRenewed) {
@@ -51,8 +54,9 @@ export class Sender {
       }
       const reason = retry < retries ? reasonToRetry(call, attempt) : undefined;
       const waitMs = reason && this.waitBefore(++retry, attempt.toldMs);
-      if (reason === undefined || waitMs === undefined)
+      if (reason === undefined || waitMs === undefined) {
         return response ?? Promise.reject(attempt.error);
+      }
       discard(response);
       onWait({ reason, waitMs, url: call.url.href, retry });
       await clock.sleep(waitMs, call.signal);
@@ -71,8 +75,9 @@ export class Sender {
     try {
       const headers = new Headers(call.headers);
       const exchange = tokens?.current();
-      if (exchange)
+      if (exchange) {
         headers.set('authorization', `Bearer ${await abortable(exchange.token, signal)}`);
+      }
       const sentMs = clock.now();
       let response: Response;
       try {

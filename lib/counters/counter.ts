@@ -58,8 +58,8 @@ export function digest(text: string): string {
 }
 
 /** A counter that takes any cost, for reading, refunds and adding what is already spent. */
-export function openCounter(window: Window, key: string, cost = 0, refill = 0): Counter {
-  return { window, key, cost, limit: Infinity, refill, shard: key };
+export function openCounter(window: Window, key: string, cost = 0): Counter {
+  return { window, key, cost, limit: Infinity, refill: 0, shard: key };
 }
 
 /** The same counter, asked for another cost and held to no limit. */

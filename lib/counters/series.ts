@@ -15,7 +15,7 @@ export class Series {
    */
   constructor(
     [gate, ...names]: readonly string[],
-    readonly period: Period,
+    private readonly period: Period,
     readonly algorithm: AlgorithmName = 'calendar',
     private readonly windowsRead = algorithm === 'sliding' ? 2 : 1,
   ) {

@@ -6,7 +6,7 @@ import type { Limit } from '../limits/limit';
 import type { Amount } from '../limits/limit-options';
 import { isStandard, PARTS, type Part, type Schema } from '../schemas/schema';
 import type { KeyRule } from '../stages/lockout-options';
-import type { GateSetting } from './route';
+import type { GateContext } from './route';
 import { inherit, type Terms } from './route-settings';
 
 /** A gate's configuration as JSON-safe data. `'varies'` stands for a function of the request. */
@@ -61,7 +61,7 @@ export interface Additions {
   readonly lockouts: Map<string, { code: string; rules: readonly KeyRule[] }>;
 }
 
-export function describeGate(gate: GateSetting, added: Additions): GateDescription {
+export function describeGate(gate: GateContext, added: Additions): GateDescription {
   const { meter, format } = gate.checkpoint;
   const describeLimit = (limit: Limit): LimitDescription => {
     const { options, series } = limit;

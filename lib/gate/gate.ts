@@ -11,6 +11,7 @@ import type { CeilingOptions } from './ceiling';
 import type { GateDescription } from './describe';
 import type { RouteSettings } from './route-settings';
 
+/** The names are inferred, so that a misspelt one does not compile. `Given` is what `plan` gives. */
 export type GateOptions<
   LimitName extends string = string,
   Bucket extends string = string,

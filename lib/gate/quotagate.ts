@@ -12,7 +12,7 @@ import { parseSize } from '../support/size';
 import { compileCeiling } from './ceiling';
 import { describeGate, type Additions } from './describe';
 import type { Gate, GateOptions } from './gate';
-import { compileRoute, type GateSetting } from './route';
+import { compileRoute, type GateContext } from './route';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
 import { RouteTable } from './route-table';
 import { usageReader } from './usage';
@@ -27,8 +27,8 @@ export function quotagate<
   Given extends string = never,
 >(options: GateOptions<LimitName, Bucket, Plan, Given>): Gate<LimitName, Bucket, Plan>;
 export function quotagate(options: GateOptions): Gate {
-  const setting = compileSetting(options);
-  const { checkpoint } = setting;
+  const context = compileContext(options);
+  const { checkpoint } = context;
   const { meter } = checkpoint;
   const added: Additions = { routes: [], ceilings: new Map(), lockouts: new Map() };
 
@@ -37,10 +37,10 @@ export function quotagate(options: GateOptions): Gate {
     checkFields(settings, ROUTE_FIELDS, where);
     const terms = checkSettings(settings, meter, `${where}: `);
     added.routes.push({ label, terms });
-    return compileRoute(terms, setting, `${where}: `);
+    return compileRoute(terms, context, `${where}: `);
   }
 
-  const otherRoutes = compileRoute({ cap: undefined }, setting, '');
+  const otherRoutes = compileRoute({ cap: undefined }, context, '');
   const table = new RouteTable<Middleware>();
   const { routes = {} } = options;
   demand(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
@@ -57,7 +57,7 @@ export function quotagate(options: GateOptions): Gate {
     gateName: options.name,
     isStoreDown: false,
     usage: usageReader(meter),
-    describe: () => describeGate(setting, added),
+    describe: () => describeGate(context, added),
 
     route: ({ label, ...settings } = {}) => addRoute(settings, label),
 
@@ -83,13 +83,20 @@ export function quotagate(options: GateOptions): Gate {
       await meter.reset(limits.get(name) as Limit, key);
     },
 
-    on: (event, listener) => (meter.events.on(event, listener), gate),
-    off: (event, listener) => (meter.events.off(event, listener), gate),
+    on(event, listener) {
+      meter.events.on(event, listener);
+      return gate;
+    },
+
+    off(event, listener) {
+      meter.events.off(event, listener);
+      return gate;
+    },
   } satisfies Pick<Gate, keyof Gate>);
   return Object.defineProperty(gate, 'isStoreDown', { get: () => meter.books.isDown });
 }
 
-function compileSetting(options: GateOptions): GateSetting {
+function compileContext(options: GateOptions): GateContext {
   checkFields(options, GATE_FIELDS, 'the options');
   const checkpoint = compileCheckpoint(options);
   const { meter } = checkpoint;

@@ -16,13 +16,14 @@ export function usageReader(meter: Meter): (req: IncomingMessage) => Promise<Usa
     const unexpected = errors.find((error) => !isMissingKey(error));
     if (unexpected || bill.lines.length === 0) throw unexpected ?? errors[0];
     await meter.read(bill);
-    if (!bill.isKnown)
+    if (!bill.isKnown) {
       throw fault('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
+    }
     return usageOfLines(bill.lines);
   };
 }
 
-/** `req.connection.id` throws a TypeError where `req.connection?.id` would give nothing. */
+/** `req.team.id` throws where `req.team?.id` would give nothing. */
 function isMissingKey(error: Error & { code?: unknown }): boolean {
-  return error.code === 'QUOTAGATE_NO_KEY' || (error.name === 'TypeError' && !error.code);
+  return error.code === 'QUOTAGATE_NO_KEY' || /^Cannot read properties of/.test(error.message);
 }

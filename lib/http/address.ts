@@ -56,7 +56,7 @@ function normalize(text: string | undefined, subnet: number): string | undefined
     const unwrapped = text.slice(MAPPED_PREFIX.length);
     if (isIPv4(unwrapped)) return unwrapped;
   }
-  const host = /^\[(.*)\](?::\d+)?$|^((?:::ffff:)?[\d.]{7,}):\d+$/.exec(text);
+  const host = /^\[([^[]*)\](?::\d+)?$|^((?:::ffff:)?[\d.]{7,}):\d+$/.exec(text);
   if (host) return normalize(host[1] ?? host[2], subnet);
   if (!isIPv6(text)) return undefined;
   const address = IPv6.parse(text.split('%')[0]);

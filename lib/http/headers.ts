@@ -5,7 +5,7 @@ import { warnOfCallback } from '../support/errors';
 import { prepareToExpose } from './cors';
 import type { HeadersFromUsage } from './header-format';
 import { forCallback } from './middleware';
-import type { RequestState } from './state';
+import type { RequestState, Visit } from './state';
 
 /** Sets the usage headers from all that is known of the request, across gates. */
 export function writeHeaders(state: RequestState): void {
@@ -15,12 +15,18 @@ export function writeHeaders(state: RequestState): void {
   let quota: Line | undefined;
   let bucket: string | undefined;
 
-  for (const { checkpoint, format, bill } of state.visits) {
-    if (!bill?.isKnown || (checkpoint.isCeiling && !bill.denial)) continue;
+  for (const visit of state.visits) {
+    const { format } = visit;
+    const bill = shownBill(visit);
+    if (bill === undefined) continue;
     for (const line of bill.lines) {
       if (!isShown(line)) continue;
-      if (line.rule.isQuota) quota = format.quota ? tighter(quota, line) : quota;
-      else if (format.rateLimit && (rate = tighter(rate, line)) === line) bucket = bill.bucket;
+      if (line.rule.isQuota) {
+        if (format.quota) quota = tighter(quota, line);
+      } else if (format.rateLimit && tighter(rate, line) === line) {
+        rate = line;
+        bucket = bill.bucket;
+      }
     }
     if (!bucket && format.rateLimit && bill.lines.some(isEnforced)) bucket = bill.bucket;
     if (format.ietf) writeIetf(state);
@@ -50,6 +56,11 @@ function set({ res, exposed }: RequestState, name: string, value: string): void 
   exposed?.add(name);
 }
 
+/** A ceiling is silent until it refuses. */
+function shownBill({ checkpoint, bill }: Visit): Bill | undefined {
+  return bill?.isKnown && (!checkpoint.isCeiling || bill.denial) ? bill : undefined;
+}
+
 function isEnforced(line: Line): boolean {
   return !line.rule.isShadow;
 }
@@ -62,8 +73,9 @@ function isShown(line: Line): boolean {
 function writeIetf(state: RequestState): void {
   const policies: string[] = [];
   const standings: string[] = [];
-  for (const { checkpoint, format, bill } of state.visits) {
-    if (!format.ietf || !bill?.isKnown || (checkpoint.isCeiling && !bill.denial)) continue;
+  for (const visit of state.visits) {
+    const bill = shownBill(visit);
+    if (bill === undefined || !visit.format.ietf) continue;
     for (const line of bill.lines.filter(isShown)) {
       const { capacity, allowance, window } = line;
       const name = JSON.stringify(line.rule.name); // For printable ASCII, also a structured string.

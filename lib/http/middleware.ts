@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { asError } from '../support/async';
-import type { GateRequest } from '../support/callback';
+import { asError, type MaybePromise } from '../support/async';
+import type { Callback, GateRequest } from '../support/callback';
 
 export type Next = (error?: unknown) => void;
 
@@ -24,6 +24,14 @@ export interface FrameworkRequest extends IncomingMessage {
 /** The request as callbacks are told it is. */
 export function forCallback(req: IncomingMessage): GateRequest {
   return req as GateRequest;
+}
+
+/** The value of a setting that may be a function of the request. */
+export function valueFor<T extends string | boolean | undefined>(
+  setting: T | Callback<T>,
+  req: IncomingMessage,
+): MaybePromise<T> {
+  return typeof setting === 'function' ? setting(forCallback(req)) : setting;
 }
 
 /** One middleware that runs `stages` in order. Those that are missing are left out. */

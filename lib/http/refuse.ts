@@ -13,11 +13,11 @@ import { phrase, type Voice } from './voice';
 export class Refuser {
   /**
    * @param checkpoint Whose refusal this is. A stage mounted alone speaks for the gate before it.
-   * @param settle Makes the request free, and finds the usage that the headers are to show.
+   * @param makeFree Makes the request free, and finds the usage that the headers are to show.
    */
   constructor(
     private readonly checkpoint: Checkpoint | undefined,
-    private readonly settle: (state: RequestState) => MaybePromise<unknown>,
+    private readonly makeFree: (state: RequestState) => MaybePromise<unknown>,
     private readonly voice: Voice = {},
   ) {}
 
@@ -28,7 +28,7 @@ export class Refuser {
   /** Refuses a request at no cost to the caller. */
   refuse(grounds: Grounds, req: IncomingMessage, res: ServerResponse, next: Next): void {
     const state = stateOf(req, res);
-    attempt(() => after(this.settle(state), () => this.answer(grounds, state, next)), next);
+    attempt(() => after(this.makeFree(state), () => this.answer(grounds, state, next)), next);
   }
 
   /** Refuses a request whose handler has started, and which therefore stays charged. */

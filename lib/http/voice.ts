@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { Grounds, Refusal } from '../limits/refusal';
-import { asError, isThenable, type MaybePromise } from '../support/async';
+import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
 import { checkCallbacks } from '../support/options';
@@ -41,16 +41,11 @@ export function phrase(
   if (message === undefined) return refusal;
   const adopt = (text: unknown): Refusal =>
     typeof text === 'string' ? Object.assign(refusal, { message: text }) : refusal;
-  const keep = (error: unknown): Refusal => {
-    warnOfCallback(message, 'message', asError(error));
-    return refusal;
-  };
-  try {
-    const text = message(refusal, forCallback(req));
-    return isThenable(text) ? text.then(adopt, keep) : adopt(text);
-  } catch (error) {
-    return keep(error);
-  }
+  const text = attempt(
+    () => message(refusal, forCallback(req)),
+    (error) => warnOfCallback(message, 'message', error),
+  );
+  return after(text, adopt);
 }
 
 function isPublic([field, value]: [string, unknown]): boolean {
@@ -58,12 +53,12 @@ function isPublic([field, value]: [string, unknown]): boolean {
 }
 
 function requestIdOf(req: FrameworkRequest, { requestId }: Voice): string {
-  let own: unknown;
-  try {
-    own = requestId?.(forCallback(req));
-  } catch (error) {
-    warnOfCallback(requestId as object, 'requestId', asError(error));
-  }
+  const own =
+    requestId &&
+    attempt(
+      () => requestId(forCallback(req)),
+      (error) => warnOfCallback(requestId, 'requestId', error),
+    );
   const known = [own, req.id].find(
     (id) => typeof id === 'number' || (id && typeof id === 'string'),
   );

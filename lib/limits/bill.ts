@@ -30,6 +30,7 @@ export class Line implements Counter {
   /** The highest threshold that this request has reported, in percent. */
   reported = 0;
 
+  /** @param rule The limit itself, since a counter's `limit` is its number. */
   constructor(readonly rule: Limit) {
     this.series = rule.series;
   }

@@ -17,7 +17,7 @@ import { LIMIT_FIELDS, type Amount, type LimitOptions } from './limit-options';
 import type { Plans } from './plans';
 
 /** What a limit needs to know of its gate. */
-export interface LimitSetting {
+export interface LimitContext {
   readonly gateName: string;
   readonly plans: Plans | undefined;
   readonly store: Store;
@@ -42,7 +42,7 @@ export function isAmount(value: unknown): value is number {
   return isWhole(value) || value === Infinity;
 }
 
-export function compileLimit(name: string, options: LimitOptions, gate: LimitSetting): Limit {
+export function compileLimit(name: string, options: LimitOptions, gate: LimitContext): Limit {
   checkName(name, "a limit's name");
   const where = `limit ${show(name)}`;
   checkFields(options, LIMIT_FIELDS, where);

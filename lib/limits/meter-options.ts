@@ -3,19 +3,20 @@ import type { Store } from '../stores/store';
 import type { Callback } from '../support/callback';
 import { optionError, show } from '../support/errors';
 import { checkChoice, checkName, demand, isRecord } from '../support/options';
-import { compileLimit, type Limit, type LimitSetting } from './limit';
+import { compileLimit, type Limit, type LimitContext } from './limit';
 import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
 import type { UpgradeHint } from './refusal';
-
-type Never<T> = { [Field in keyof T]?: undefined };
 
 /** Named limits, or the fields of a single one, which is then named `default`. */
 export type LimitsOptions<LimitName extends string, Plan extends string> =
   | ({
       /** The limits, by name. */
       limits: Record<LimitName, LimitOptions<Plan>>;
-    } & Never<LimitOptions>)
+      limit?: undefined;
+      per?: undefined;
+      // The rest are wrong here too, but to forbid them would leave `req` untyped after a spread.
+    } & Omit<LimitOptions<Plan>, 'limit' | 'per'>)
   | (LimitOptions<Plan> & { limits?: undefined });
 
 /** Takes any `string`, which is checked when it is given, but no literal that is not a plan. */
@@ -70,7 +71,7 @@ export const COUNTING_FIELDS = [
   'now',
 ] as const satisfies readonly (keyof AnyCountingOptions)[];
 
-export function compileLimits(options: AnyCountingOptions, gate: LimitSetting): Map<string, Limit> {
+export function compileLimits(options: AnyCountingOptions, gate: LimitContext): Map<string, Limit> {
   const given = LIMIT_FIELDS.filter((field) => options[field] !== undefined);
   if (options.limits === undefined && given.length === 0) {
     throw optionError("a limit is required, such as { limit: 100, per: 'minute' }, or limits");

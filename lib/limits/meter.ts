@@ -10,7 +10,7 @@ import type { Bill, Line } from './bill';
 import { Books } from './books';
 import { Events } from './events';
 import { boundedKey, callerOf, type Addresses } from './keys';
-import type { Limit, LimitSetting } from './limit';
+import type { Limit, LimitContext } from './limit';
 import { compileBuckets, compileLimits, type AnyCountingOptions } from './meter-options';
 import { Plans } from './plans';
 import type { UpgradeHint } from './refusal';
@@ -18,7 +18,7 @@ import { reportShadowRefusal, reportThresholds } from './reports';
 import { denialOf, isTooCostly } from './verdict';
 
 /** A gate's limits and buckets, and the charging of bills against its store. */
-export class Meter implements LimitSetting {
+export class Meter implements LimitContext {
   readonly events = new Events();
   readonly books: Books;
   readonly gateName: string;

@@ -1,6 +1,7 @@
 import type { Callback } from '../support/callback';
 import { fault, optionError, show, showAll } from '../support/errors';
 import { checkCallbacks, demand } from '../support/options';
+import { isNothing } from './keys';
 
 /** A plan's name, several (the best wins), or nothing (the lowest). */
 export type PlanAnswer<Plan extends string = string> =
@@ -38,7 +39,7 @@ export class Plans {
   private rankOfOne(name: unknown): number {
     const rank = this.ranks.get(name);
     if (rank !== undefined) return rank;
-    if (name === undefined || name === null || name === '') return 0;
+    if (isNothing(name)) return 0;
     const known = showAll(this.names);
     throw fault('QUOTAGATE_UNKNOWN_PLAN', `plan gave ${show(name)}; the plans are ${known}`);
   }

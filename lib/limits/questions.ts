@@ -1,9 +1,9 @@
 import { isThenable, type MaybePromise } from '../support/async';
-import type { GateRequest } from '../support/callback';
+import type { Callback, GateRequest } from '../support/callback';
 import { fault, show } from '../support/errors';
 import type { Bill, Line } from './bill';
 import { boundedKey, callerOf, isNothing, kindOf, type Addresses } from './keys';
-import { isAmount, type Limit, type LimitSetting } from './limit';
+import { isAmount, type Limit, type LimitContext } from './limit';
 import type { Amount } from './limit-options';
 import type { Plans } from './plans';
 
@@ -50,7 +50,7 @@ export function planQuestion(plans: Plans): Question {
 }
 
 /** Whose counter `limit` uses, and how much it allows. Its line is at `index` on the bill. */
-export function limitQuestions(limit: Limit, index: number, gate: LimitSetting): Question[] {
+export function limitQuestions(limit: Limit, index: number, gate: LimitContext): Question[] {
   const { limit: allowance, burst, shardBy } = limit.options;
   const questions = [keyQuestion(limit, index, gate.addresses)];
   const askAmount = (field: 'allowance' | 'burst', amount: Amount | undefined): void => {
@@ -59,17 +59,19 @@ export function limitQuestions(limit: Limit, index: number, gate: LimitSetting):
   };
   askAmount('allowance', allowance);
   askAmount('burst', burst);
-  if (shardBy) {
-    questions.push({
-      ask: (req) => shardBy(req),
-      take(answer, { lines }) {
-        // Callers without a key have nothing to be placed by but their address.
-        if (lines[index].series !== limit.series) return;
-        lines[index].shard = callerOf(answer) ?? missingKey('shardBy', limit, answer);
-      },
-    });
-  }
+  if (shardBy) questions.push(shardQuestion(limit, index, shardBy));
   return questions;
+}
+
+function shardQuestion(limit: Limit, index: number, shardBy: Callback<unknown>): Question {
+  return {
+    // A caller without a key is placed by the address that it is counted by.
+    ask: (req, { lines }) =>
+      lines[index].series === limit.series ? shardBy(req) : lines[index].key,
+    take(answer, { lines }) {
+      lines[index].shard = callerOf(answer) ?? missingKey('shardBy', limit, answer);
+    },
+  };
 }
 
 function keyQuestion(limit: Limit, index: number, addresses: Addresses): Question {

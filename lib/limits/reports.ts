@@ -48,7 +48,8 @@ export function reportShadowRefusal(
 export function reportDecisions({ events }: Reporter, bill: Bill, req: GateRequest): void {
   for (const line of bill.lines) {
     const outcome = outcomeOf(bill, line);
-    if (outcome)
+    if (outcome) {
       events.emit('decided', { req, bucket: bill.bucket, limit: line.rule.name, outcome });
+    }
   }
 }

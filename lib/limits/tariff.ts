@@ -1,8 +1,8 @@
-import { after, asError, isThenable, type MaybePromise } from '../support/async';
+import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { Bill, Line } from './bill';
 import { costQuestions, type Cost } from './cost';
-import type { Limit, LimitSetting } from './limit';
+import type { Limit, LimitContext } from './limit';
 import { askAll, limitQuestions, planQuestion, type Question } from './questions';
 
 /** How to draw up the bill of a request in one bucket, at one cost. Worked out once, at set-up. */
@@ -15,7 +15,7 @@ export class Tariff {
   constructor(
     readonly bucket: string,
     private readonly limits: readonly Limit[],
-    gate: LimitSetting,
+    gate: LimitContext,
     cost?: Cost,
   ) {
     const needsPlan = limits.some((limit) => limit.needsPlan);
@@ -48,15 +48,14 @@ export class Tariff {
   survey(bill: Bill, req: GateRequest): MaybePromise<Error[]> {
     const errors: Error[] = [];
     const lines: Line[] = [];
-    const fail = (error: unknown): false => (errors.push(asError(error)), false);
-    const succeeds = (questions: readonly Question[]): MaybePromise<boolean> => {
-      try {
-        const asked = askAll(questions, req, bill);
-        return isThenable(asked) ? asked.then(() => true, fail) : true;
-      } catch (error) {
-        return fail(error);
-      }
-    };
+    const succeeds = (questions: readonly Question[]): MaybePromise<boolean> =>
+      attempt(
+        () => after(askAll(questions, req, bill), () => true),
+        (error) => {
+          errors.push(error);
+          return false;
+        },
+      );
     const surveyFrom = (index: number, hasPlan: boolean): MaybePromise<Error[]> => {
       const line = bill.lines.at(index);
       if (line === undefined) {

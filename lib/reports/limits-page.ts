@@ -66,9 +66,8 @@ function limitsTable(limits: GateDescription['limits'], plans: readonly string[]
 }
 
 function windowOf({ per, algorithm }: LimitDescription): string {
-  return { calendar: per, sliding: `${per}, sliding`, 'token-bucket': `${per}, refilled steadily` }[
-    algorithm
-  ];
+  if (algorithm === 'calendar') return per;
+  return algorithm === 'sliding' ? `${per}, sliding` : `${per}, refilled steadily`;
 }
 
 function allowanceOf({ limit, burst }: LimitDescription, plan: string): string {
@@ -96,11 +95,7 @@ function routesTable(api: GateDescription): string {
   const hasBuckets = Object.keys(api.buckets).length > 1;
   const row = (name: string, route: RouteDescription): string[] => [
     name,
-    hasBuckets && route.skip !== true
-      ? route.bucket === null
-        ? 'varies'
-        : code(route.bucket)
-      : '',
+    hasBuckets ? bucketOf(route) : '',
     costOf(route, api),
     bodyOf(route),
   ];
@@ -109,6 +104,11 @@ function routesTable(api: GateDescription): string {
   );
   rows.push(row(rows.length > 0 ? 'All others' : 'All', api.defaults));
   return table(['Route', 'Bucket', 'Cost', 'Body'], rows);
+}
+
+function bucketOf({ bucket, skip }: RouteDescription): string {
+  if (skip === true) return '';
+  return bucket === null ? 'varies' : code(bucket);
 }
 
 function costOf({ cost, skip }: RouteDescription, { limits }: GateDescription): string {

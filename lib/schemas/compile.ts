@@ -6,7 +6,17 @@ import { withinDepth } from './depth';
 import { isStandard, type Check, type Part, type Problem, type Schema } from './schema';
 import { compileStandard } from './standard';
 
+/** A default schema serves every route, and a route's own serves both its ways. */
+const compiled = new WeakMap<object, { [Name in Part]?: Check }>();
+
 export function compileSchema(schema: Schema, part: Part, where: string): Check {
+  const key: object = Object(schema);
+  const checks = compiled.get(key) ?? {};
+  compiled.set(key, checks);
+  return (checks[part] ??= compileAfresh(schema, part, where));
+}
+
+function compileAfresh(schema: Schema, part: Part, where: string): Check {
   if (isStandard(schema)) return withinDepth(compileStandard(schema));
   const isJson = isRecord(schema) || typeof schema === 'boolean';
   demand(isJson, where, 'a JSON Schema or a Standard Schema', schema);

@@ -78,8 +78,9 @@ function problemOf(errors: readonly ErrorObject[]): Problem {
 function describe({ instancePath, keyword, params, message }: ErrorObject): Problem {
   const path = splitPointer(instancePath);
   const missing: string | undefined = params.missingProperty;
-  if (missing !== undefined)
+  if (missing !== undefined) {
     return { path: [...path, missing], rule: keyword, message: 'is required' };
+  }
   const unknown: string | undefined = params.additionalProperty ?? params.unevaluatedProperty;
   if (unknown !== undefined) {
     return { path: [...path, unknown], rule: keyword, message: 'is not a known field' };

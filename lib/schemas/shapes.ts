@@ -37,8 +37,9 @@ export class Shapes {
     const include = (node: unknown): void => {
       if (!isRecord(node) || members.has(node)) return;
       members.add(node);
-      if (typeof node.$ref === 'string')
+      if (typeof node.$ref === 'string') {
         include(this.schema.defs[node.$ref.slice(REF_PREFIX.length)]);
+      }
       listOf(node.allOf).forEach(include);
     };
     nodes.forEach(include);

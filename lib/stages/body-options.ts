@@ -10,7 +10,7 @@ export interface BodyOptions extends Voice {
 export const BODY_FIELDS = ['bodyTimeoutMs', ...VOICE_FIELDS] as const;
 
 /** What every stage that waits for a body needs. */
-export interface BodySetting {
+export interface BodyContext {
   readonly refuser: Refuser;
   readonly timeoutMs: number;
 }
@@ -20,6 +20,6 @@ export function bodyTimeoutOf({ bodyTimeoutMs = 10_000 }: BodyOptions): number {
   return bodyTimeoutMs;
 }
 
-export function bodySettingAlone(options: BodyOptions): BodySetting {
+export function bodyContextAlone(options: BodyOptions): BodyContext {
   return { refuser: Refuser.alone(compileVoice(options)), timeoutMs: bodyTimeoutOf(options) };
 }

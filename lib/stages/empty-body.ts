@@ -4,7 +4,7 @@ import type { Middleware } from '../http/middleware';
 import { stateOf } from '../http/state';
 import type { Grounds } from '../limits/refusal';
 import { isRecord } from '../support/options';
-import type { BodySetting } from './body-options';
+import type { BodyContext } from './body-options';
 
 /** Room for `{}` however it is spaced or compressed. */
 const MAX_BYTES = 1024;
@@ -15,7 +15,7 @@ const NOT_ALLOWED: Grounds = {
   message: 'This request takes no body. Send none, or {}.',
 };
 
-export function emptyBodyStage({ refuser, timeoutMs }: BodySetting): Middleware {
+export function emptyBodyStage({ refuser, timeoutMs }: BodyContext): Middleware {
   const reading = { maxBytes: MAX_BYTES, timeoutMs, anyType: true };
   return function emptyBody(req, res, next) {
     readJson(stateOf(req, res), reading, (grounds, value = {}) => {

@@ -8,7 +8,7 @@ import { isTooDeep, TOO_DEEP } from '../schemas/depth';
 import type { Grounds } from '../limits/refusal';
 import { optionError } from '../support/errors';
 import { checkFields } from '../support/options';
-import { BODY_FIELDS, bodySettingAlone, type BodyOptions, type BodySetting } from './body-options';
+import { BODY_FIELDS, bodyContextAlone, type BodyOptions, type BodyContext } from './body-options';
 import { parseCap, type Cap, type CapOptions } from './cap';
 import { emptyBodyStage } from './empty-body';
 import { streamUploadStage, uploadTooLarge } from './stream-upload';
@@ -18,25 +18,25 @@ export function limitBody(options: CapOptions & BodyOptions): Middleware {
   checkFields(options, ['maxBody', 'maxUpload', ...BODY_FIELDS], "limitBody's options");
   const cap = parseCap(options, '');
   if (cap === undefined) throw optionError('limitBody needs maxBody or maxUpload');
-  const setting = bodySettingAlone(options);
-  return chain(sizeStage(cap, setting), streamUploadStage(cap, setting));
+  const context = bodyContextAlone(options);
+  return chain(sizeStage(cap, context), streamUploadStage(cap, context));
 }
 
-export function sizeStage({ kind, maxBytes }: Cap, setting: BodySetting): Middleware {
-  if (kind === 'empty') return emptyBodyStage(setting);
+export function sizeStage({ kind, maxBytes }: Cap, context: BodyContext): Middleware {
+  if (kind === 'empty') return emptyBodyStage(context);
   const tooLarge = kind === 'upload' ? uploadTooLarge(maxBytes) : bodyTooLarge(maxBytes);
   return function limitBody(req, res, next) {
     const declared = declaredBytes(req);
     if (declared === 0) return next();
     const state = stateOf(req, res);
     const done = (grounds?: Grounds): void =>
-      grounds ? setting.refuser.refuse(grounds, req, res, next) : next();
+      grounds ? context.refuser.refuse(grounds, req, res, next) : next();
     if (kind === 'body') state.maxBodyBytes = Math.min(maxBytes, state.maxBodyBytes ?? Infinity);
 
     if ((declared ?? req.readableLength) > maxBytes) done(tooLarge);
     else if (wasRead(req)) done(checkParsed(state, maxBytes, tooLarge));
     else if (declared === undefined && kind === 'body') {
-      measureBody(req, maxBytes, setting.timeoutMs, done);
+      measureBody(req, maxBytes, context.timeoutMs, done);
     } else next();
   };
 }

@@ -6,7 +6,7 @@ import type { Checkpoint } from '../http/state';
 import { boundedKey, callerOf, kindOf } from '../limits/keys';
 import { Lock, type Answer, type Reservation } from '../limits/lock';
 import { locked, rateLimited, unavailable, type Grounds } from '../limits/refusal';
-import { asError, attempt } from '../support/async';
+import { attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
 import { fault, show, warnOfCallback } from '../support/errors';
 import { checkChoice, demand } from '../support/options';
@@ -38,14 +38,14 @@ export function lockoutStage(
     throw Object.assign(fault('QUOTAGATE_NO_KEY', `${problem}; ${fix}`), { status: 400 });
   }
 
-  async function hasFailed(req: IncomingMessage, res: ServerResponse): Promise<boolean> {
-    try {
-      return await failed(forCallback(req), res as GateResponse);
-    } catch (error) {
-      warnOfCallback(failed, "a lockout's failed", asError(error));
-      return true;
-    }
-  }
+  const hasFailed = (req: IncomingMessage, res: ServerResponse): MaybePromise<boolean> =>
+    attempt(
+      () => failed(forCallback(req), res as GateResponse),
+      (error) => {
+        warnOfCallback(failed, "a lockout's failed", error);
+        return true;
+      },
+    );
 
   async function admit(req: IncomingMessage, res: ServerResponse, next: Next): Promise<void> {
     const keys = await Promise.all(rules.map((rule) => keyOf(rule, req)));
@@ -81,7 +81,7 @@ export function lockoutStage(
     await locks[index].lift(boundedKey(address || caller));
   }
 
-  const lockout: Middleware = (req, res, next) => attempt(() => admit(req, res, next), next);
+  const lockout: Middleware = (req, res, next) => void attempt(() => admit(req, res, next), next);
   return Object.assign(lockout, { unlock });
 }
 

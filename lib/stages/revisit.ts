@@ -1,5 +1,5 @@
 import { writeHeaders } from '../http/headers';
-import { forCallback, type Middleware, type Next } from '../http/middleware';
+import { forCallback, valueFor, type Middleware, type Next } from '../http/middleware';
 import type { Refuser } from '../http/refuse';
 import { stateOf, type Checkpoint, type RequestState, type Visit } from '../http/state';
 import type { Bill } from '../limits/bill';
@@ -8,8 +8,7 @@ import { after, attempt, type MaybePromise } from '../support/async';
 import { fault, show } from '../support/errors';
 import type { Cap } from './cap';
 import { refuseDenied } from './denied';
-import type { CountingTerms } from './settle';
-import { valueFor } from './skip';
+import type { CountingTerms } from './make-free';
 import type { Tariffs } from './tariffs';
 
 interface LateTerms extends CountingTerms {

@@ -1,4 +1,4 @@
-import { forCallback, type Middleware } from '../http/middleware';
+import { valueFor, type Middleware } from '../http/middleware';
 import { stateOf } from '../http/state';
 import { after, attempt } from '../support/async';
 import type { Callback } from '../support/callback';
@@ -11,13 +11,12 @@ export type BucketChoice<Bucket extends string = string> = Bucket | Callback<Buc
 export function selectBucket(bucket: BucketChoice): Middleware {
   const isChoice = typeof bucket === 'string' || typeof bucket === 'function';
   demand(isChoice, 'bucket', 'a name or a function', bucket);
-  const choose = typeof bucket === 'string' ? () => bucket : bucket;
   return function selectBucket(req, res, next) {
     const chosen = (name: string): void => {
       // A function that gives nothing must not leave the choice to a default.
       stateOf(req, res).bucket = typeof name === 'string' ? name : `(${typeof name})`;
       next();
     };
-    attempt(() => after(choose(forCallback(req)), chosen), next);
+    attempt(() => after(valueFor(bucket, req), chosen), next);
   };
 }

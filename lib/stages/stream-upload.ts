@@ -1,11 +1,11 @@
 import type { ServerResponse } from 'node:http';
-import { declaredBytes, wasRead } from '../http/body/facts';
+import { declaredBytes } from '../http/body/facts';
 import { overSize } from '../http/body/grounds';
 import { tapBody } from '../http/body/tap';
 import type { Middleware } from '../http/middleware';
 import type { Grounds } from '../limits/refusal';
 import { fault } from '../support/errors';
-import type { BodySetting } from './body-options';
+import type { BodyContext } from './body-options';
 import type { Cap } from './cap';
 
 export function uploadTooLarge(maxBytes: number): Grounds {
@@ -15,15 +15,15 @@ export function uploadTooLarge(maxBytes: number): Grounds {
 /** Counts a chunked upload as it streams to the handler, so it is the last stage before that. */
 export function streamUploadStage(
   cap: Cap | undefined,
-  setting: BodySetting,
+  context: BodyContext,
 ): Middleware | undefined {
   if (cap?.kind !== 'upload') return undefined;
   const { maxBytes } = cap;
   const tooLarge = uploadTooLarge(maxBytes);
   return function streamUpload(req, res, next) {
-    if (declaredBytes(req) !== undefined || wasRead(req)) return next();
+    if (declaredBytes(req) !== undefined || req.readableEnded) return next();
     let bytes = req.readableLength;
-    if (bytes > maxBytes) return setting.refuser.refuse(tooLarge, req, res, next);
+    if (bytes > maxBytes) return context.refuser.refuse(tooLarge, req, res, next);
 
     const overflow = (): void => {
       const abort = (): unknown => req.destroy(fault('QUOTAGATE_UPLOAD_ABORTED', tooLarge.message));
@@ -32,7 +32,7 @@ export function streamUploadStage(
       req.socket.once('close', abort);
       res.setHeader('Connection', 'close');
       res.once('prefinish', () => silence(res));
-      setting.refuser.interrupt(tooLarge, req, res, next);
+      context.refuser.interrupt(tooLarge, req, res, next);
     };
     tapBody(req, (chunk, pass) => {
       if (bytes > maxBytes) return true; // The handler never sees a cut upload come to an end.

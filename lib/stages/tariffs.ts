@@ -12,8 +12,9 @@ export type Tariffs = (bucket: string | undefined) => Tariff;
 export function compileTariffs(meter: Meter, cost: Cost | undefined, prefix = ''): Tariffs {
   if (cost !== undefined) checkCost(cost, [...meter.limits.keys()], `${prefix}cost`);
   const tariffs = new Map<string | undefined, Tariff>();
-  for (const [name, limits] of meter.buckets)
+  for (const [name, limits] of meter.buckets) {
     tariffs.set(name, new Tariff(name, limits, meter, cost));
+  }
   return (bucket) => {
     const tariff = tariffs.get(bucket);
     if (tariff) return tariff;

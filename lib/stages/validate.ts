@@ -7,7 +7,7 @@ import { compileSchema, validationFailed } from '../schemas/compile';
 import { PARTS, type Part, type Schemas } from '../schemas/schema';
 import { after, attempt } from '../support/async';
 import { checkFields } from '../support/options';
-import { BODY_FIELDS, bodySettingAlone, type BodyOptions, type BodySetting } from './body-options';
+import { BODY_FIELDS, bodyContextAlone, type BodyOptions, type BodyContext } from './body-options';
 import { SCHEMA_CAP } from './cap';
 import { sizeStage } from './limit-body';
 
@@ -17,10 +17,10 @@ import { sizeStage } from './limit-body';
  */
 export function validate(schema: Schemas, options: BodyOptions = {}): Middleware {
   checkFields(options, BODY_FIELDS, "validate's options");
-  return schemaStage(schema, bodySettingAlone(options), 'schema');
+  return schemaStage(schema, bodyContextAlone(options), 'schema');
 }
 
-export function schemaStage(schemas: Schemas, setting: BodySetting, where: string): Middleware {
+export function schemaStage(schemas: Schemas, context: BodyContext, where: string): Middleware {
   checkFields(schemas, PARTS, where);
   const stages = PARTS.map((part) => {
     const schema = schemas[part];
@@ -30,29 +30,30 @@ export function schemaStage(schemas: Schemas, setting: BodySetting, where: strin
       attempt(
         () =>
           after(check(value), ({ problem, value: output }) => {
-            if (problem)
-              return setting.refuser.refuse(validationFailed(part, problem), req, res, next);
+            if (problem) {
+              return context.refuser.refuse(validationFailed(part, problem), req, res, next);
+            }
             if (output !== undefined || value !== undefined) replace(req, part, output);
             next();
           }),
         next,
       );
-    return part === 'body' ? bodyStage(judge, setting) : urlPartStage(judge, part);
+    return part === 'body' ? bodyStage(judge, context) : urlPartStage(judge, part);
   });
   return chain(...stages);
 }
 
 type Judge = (value: unknown, state: RequestState, next: Next) => void;
 
-function bodyStage(judge: Judge, setting: BodySetting): Middleware {
-  const defaultCap = sizeStage(SCHEMA_CAP, setting);
+function bodyStage(judge: Judge, context: BodyContext): Middleware {
+  const defaultCap = sizeStage(SCHEMA_CAP, context);
   return function validateBody(req, res, next) {
     const state = stateOf(req, res);
     const read: Next = (error) => {
       if (error) return next(error);
       const maxBytes = state.maxBodyBytes ?? SCHEMA_CAP.maxBytes;
-      readJson(state, { maxBytes, timeoutMs: setting.timeoutMs }, (grounds, value) =>
-        grounds ? setting.refuser.refuse(grounds, req, res, next) : judge(value, state, next),
+      readJson(state, { maxBytes, timeoutMs: context.timeoutMs }, (grounds, value) =>
+        grounds ? context.refuser.refuse(grounds, req, res, next) : judge(value, state, next),
       );
     };
     if (state.maxBodyBytes === undefined) defaultCap(req, res, read);

@@ -17,15 +17,18 @@ export function after<T, U>(
   return isThenable(value) ? value.then(next) : next(value);
 }
 
-/** Runs `work`, and hands whatever it throws or rejects with to `fail`. */
-export function attempt(work: () => unknown, fail: (error: Error) => void): void {
-  let result: unknown;
+/** `try` and `catch` for work that may be async: gives its result, or that of `fail`. */
+export function attempt<T, U>(
+  work: () => MaybePromise<T>,
+  fail: (error: Error) => U,
+): MaybePromise<T | U> {
+  let result: MaybePromise<T>;
   try {
     result = work();
   } catch (thrown) {
     return fail(asError(thrown));
   }
-  if (isThenable(result)) result.then(undefined, (thrown) => fail(asError(thrown)));
+  return isThenable(result) ? result.then(undefined, (thrown) => fail(asError(thrown))) : result;
 }
 
 /** Express reads `next(undefined)` and `next('route')` as "go on", so a throw must be an object. */

@@ -2,24 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expectEqual, type Checks } from './trial';
 
 const STRANGE_KEYS = [
-  ...[
-    'a',
-    'A',
-    'a ',
-    ' a',
-    'a:b',
-    'a%3Ab',
-    '{a}',
-    '{a}b',
-    '{}',
-    'a\0',
-    'a\0b',
-    'a\n',
-    '*',
-    "'",
-    '"',
-  ],
-  ...['é', 'e', '😀', '😁', '\ud800', '\ud801', '\ufffd', '__proto__', 'constructor', '0', '00'],
+  ...['a', 'A', 'a ', ' a', 'a:b', 'a%3Ab', '{a}', '{a}b', '{}'],
+  ...['a\0', 'a\0b', 'a\n', '*', "'", '"', '__proto__', 'constructor', '0', '00'],
+  ...['é', 'e', '😀', '😁', '\ud800', '\ud801', '\ufffd'],
   ...['a', 'b'].map((last) => '界'.repeat(99) + last),
 ];
 

@@ -69,8 +69,9 @@ async function drive(handle, count, requestFor, callers = 1) {
 }
 
 function assertCounted(contender, req, expected) {
-  for (const used of contender.usedBy?.(req) ?? [])
+  for (const used of contender.usedBy?.(req) ?? []) {
     assert.equal(used, expected, 'it did not count');
+  }
 }
 
 module.exports = { assertCounted, drive, keyFor, newRequest, plainly, throughExpress };

@@ -157,8 +157,9 @@ const parts = {
   async heap() {
     for (const keys of [100_000, 1_000_000]) {
       const sizes = [];
-      for (const contender of WITH_FLOOR)
+      for (const contender of WITH_FLOOR) {
         sizes.push((await afresh({ job: 'heap', contender, keys }, 1)).bytes);
+      }
       report(`Heap per 24-character key, at ${keys} keys`, WITH_FLOOR, sizes, 'B');
       demand('bytes per key', sizes[0], 0, 100);
     }
@@ -224,8 +225,9 @@ const parts = {
 
 async function main(chosen) {
   const unknown = chosen.find((name) => !Object.hasOwn(parts, name));
-  if (unknown)
+  if (unknown) {
     throw new Error(`No part is named ${unknown}. Choose from ${Object.keys(parts).join(', ')}.`);
+  }
   console.log(`Node ${process.version}, ${os.arch()}, ${os.availableParallelism()} cores`);
   for (const name of chosen.length > 0 ? chosen : Object.keys(parts)) await parts[name]();
 }

@@ -48,8 +48,9 @@ test('two routes are counted by person and by connection', async () => {
   const callers = [await as('acme-sync'), await as('acme-import'), await as('acme-reader')];
   async function remaining(path) {
     const seen = [];
-    for (const call of callers)
+    for (const call of callers) {
       seen.push((await call('post', path).expect(200)).headers['x-ratelimit-remaining']);
+    }
     return seen;
   }
   expect(await remaining('/v1/exports')).toEqual(['4', '3', '4']);

@@ -278,6 +278,15 @@ describe.each(frameworks)('counting on %s', (_name, framework) => {
     await expect(gate.reset('dayly', 'b')).rejects.toThrow(/'daily'/);
   });
 
+  test('gate.usage fails with a lookup that fails, and leaves nothing out in silence', async () => {
+    const failing = { limit: () => Promise.reject(new TypeError('fetch failed')), per: 'day' };
+    const gate = quotagate({ limits: { failing, rate: { limit: 1, per: 'minute' } } });
+    const api = await serve(framework, (req, _res, next) =>
+      gate.usage(req).then(() => next(), next),
+    );
+    await api.get('/').expect(500, { message: 'fetch failed' });
+  });
+
   test('a full memory store refuses new callers only, until the window ends', async () => {
     const warnings = catchWarnings();
     const clock = clockAt('12:00:30');

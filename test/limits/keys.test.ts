@@ -54,7 +54,12 @@ describe.each(frameworks)('keys on %s', (_name, framework) => {
   });
 
   test('anonymous callers are counted by address, apart from a key that looks like one', async () => {
-    const gate = quotagate({ ...once, key: (req) => req.headers['x-key'], anonymous: 'address' });
+    const gate = quotagate({
+      ...once,
+      key: (req) => req.headers['x-key'],
+      anonymous: 'address',
+      shardBy: (req) => req.headers['x-key'].trim(),
+    });
     const api = await serve(framework, gate);
     expect(await statuses(2, () => api.get('/'))).toEqual([200, 429]);
     await api.get('/').set('X-Key', '127.0.0.1').expect(200);
@@ -100,7 +105,17 @@ describe.each(expresses)('addresses behind a proxy on %s', (_name, express) => {
       ],
       '2001:db8:0:100::/56',
     ],
-    [['unknown', '_hidden', '999.1.1.1', '1.2.3', '[]'], '127.0.0.1'],
+    [
+      [
+        'unknown',
+        '_hidden',
+        '999.1.1.1',
+        '1.2.3',
+        '[]',
+        `${'['.repeat(20_000)}::1${']'.repeat(20_000)}`,
+      ],
+      '127.0.0.1',
+    ],
   ])('%p are all %s', async (spellings, expected) => {
     const from = await behindProxy((req, res) => send(res, 200, clientAddress(req)));
     for (const spelling of spellings) expect((await from(spelling)).body).toBe(expected);

@@ -47,8 +47,9 @@ async function appWith(name, from, borrowed = []) {
 }
 
 function compile(app, files, skipLibCheck) {
-  for (const [name, code] of Object.entries(files))
+  for (const [name, code] of Object.entries(files)) {
     fs.writeFileSync(join(app, name), code as string);
+  }
   const compilerOptions = {
     strict: true,
     module: 'node16',
@@ -138,8 +139,9 @@ test.each([
       join(app, 'app.cjs'),
       program.replace(/import (.*) from (.*);/g, 'const $1 = require($2);'),
     );
-    for (const file of ['app.mjs', 'app.cjs'])
+    for (const file of ['app.mjs', 'app.cjs']) {
       expect(await run(app, process.execPath, file)).toBe('100 true');
+    }
   },
 );
 

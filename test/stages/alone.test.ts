@@ -49,8 +49,9 @@ describe.each(frameworks)('stages mounted alone on %s', (_name, framework) => {
         ),
       );
       expect(one.body).toEqual(other.body);
-      if (status === 200 || status === 429)
+      if (status === 200 || status === 429) {
         expect({ ...one.headers, date: '' }).toEqual({ ...other.headers, date: '' });
+      }
     }
   });
 

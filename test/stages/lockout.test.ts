@@ -219,8 +219,9 @@ test('any run of tries and waits agrees with a list of failures', async () => {
         );
         if (status !== 401) continue;
         failures.push(clock.ms);
-        if (failures.filter((ms) => clock.ms - ms < 120_000).length >= 3)
+        if (failures.filter((ms) => clock.ms - ms < 120_000).length >= 3) {
           lockedUntil = clock.ms + lockSec * 1000;
+        }
       }
     },
   );

@@ -153,11 +153,13 @@ describe.each(frameworks)('sizes on %s', (_name, framework) => {
     test('takes nothing or {}', async () => {
       const api = await serve(framework, ...before, gateWith({ maxBody: 'empty' }));
       await api.delete('/').expect(200);
-      for (const body of ['', '{}', ' {\r\n}\n'])
+      for (const body of ['', '{}', ' {\r\n}\n']) {
         await api.delete('/').type('json').send(body).expect(200);
+      }
       await api.delete('/').type('form').send('{}').expect(200);
-      for (const chunks of [[], ['{', '}']])
+      for (const chunks of [[], ['{', '}']]) {
         expect((await postChunked(api, chunks)).status).toBe(200);
+      }
     });
 
     test('refuses anything else, for free', async () => {

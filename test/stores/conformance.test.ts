@@ -62,8 +62,9 @@ describe('checkStore fails a store that', () => {
         const debts = new Map();
         return {
           refund(counters, nowMs) {
-            for (const c of counters)
+            for (const c of counters) {
               debts.set(counterId(c), Math.max(0, c.cost - good.read([c], nowMs)[0]));
+            }
             good.refund(counters, nowMs);
           },
           charge: (counters, nowMs) =>

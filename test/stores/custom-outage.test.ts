@@ -12,8 +12,9 @@ function unreliableStore() {
       if (method === 'charge' && args[0][0].cost > 0) store.charges++;
       if (store.mode === 'read-only' && method !== 'read') return Promise.reject(new Error('no'));
       if (store.mode === 'throws') throw new Error('thrown');
-      if (store.mode === 'silent')
+      if (store.mode === 'silent') {
         return new Promise((resolve) => store.parked.push(() => resolve(inner[method](...args))));
+      }
       const result = inner[method](...args);
       return store.mode === 'loses replies'
         ? Promise.reject(new Error('lost'))

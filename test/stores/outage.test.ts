@@ -121,8 +121,9 @@ describeStores((kind, server) => {
     });
     const { client: admin } = await connect('ioredis', server().port);
     const running = api.hit(1500);
-    for (let mark = 0; mark < 1500; mark += 100)
+    for (let mark = 0; mark < 1500; mark += 100) {
       await until(() => api.handled >= mark).then(() => admin.script('FLUSH'));
+    }
     expect([await running, api.events]).toEqual([{ 200: 1500 }, []]);
     await api.expectStored(1500);
   });
@@ -135,8 +136,9 @@ describeStores((kind, server) => {
       for (const [one, other] of [
         [inner, outer],
         [outer, inner],
-      ])
+      ]) {
         one.on('error', () => {}).on('close', () => other.destroy());
+      }
       inner.pipe(outer);
       outer.on('data', (reply) => {
         if (!loseNext || !/^\*\d+\r\n:1\r\n/.test(reply.toString())) return inner.write(reply);

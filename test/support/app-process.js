@@ -7,8 +7,9 @@ const { open } = require('./stores');
 async function main({ kind, port, nowMs, gate: options }) {
   const { store, ready, close } = open[kind](port);
   await ready;
-  for (const [name, limit] of Object.entries(options.limits))
+  for (const [name, limit] of Object.entries(options.limits)) {
     limit.key = (req) => `${name}-${req.get('x-key')}`;
+  }
   const gate = quotagate({ ...options, store, now: () => nowMs });
   gate.on('storeDown', () => {});
   const lockout = gate.lockout('login', {

@@ -54,8 +54,9 @@ export class Batch {
       const key = plainKey(counter.key);
       this.operations.push(term.place);
       this.keys.push(term.keyStart + key);
-      if (window.algorithm === 'sliding')
+      if (window.algorithm === 'sliding') {
         this.keys.push(`${this.prefix}${window.previousId}:${key}`);
+      }
     }
     return new Promise((resolve, reject) => {
       this.callers.push({ operation, counters, resolve, reject });

@@ -1,5 +1,5 @@
 // What the docs' snippets take for granted: the parts of an app that are not quotagate's.
-import type { Express, Request, RequestHandler } from 'express';
+import type { Application, Request, RequestHandler } from 'express';
 import type { Redis } from 'ioredis';
 import type { Gate } from 'quotagate';
 
@@ -13,7 +13,7 @@ declare global {
     }
   }
 
-  const app: Express;
+  const app: Application;
   const req: Request;
   const redis: Redis;
   const gate: Gate;

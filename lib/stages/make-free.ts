@@ -1,9 +1,8 @@
-import { forCallback } from '../http/middleware';
+import { forCallback, valueFor } from '../http/middleware';
 import type { Checkpoint, RequestState } from '../http/state';
-import { after, isThenable, type MaybePromise } from '../support/async';
+import { after, attempt, type MaybePromise } from '../support/async';
 import type { Callback } from '../support/callback';
 import type { BucketChoice } from './select-bucket';
-import { valueFor } from './skip';
 import type { Tariffs } from './tariffs';
 
 export interface CountingTerms {
@@ -15,7 +14,7 @@ export interface CountingTerms {
  * Readies a gate's refusal. A request that was charged gets the charge back. For one that was not,
  * the usage is read for the headers, as far as callbacks can make sense of a bad request.
  */
-export function settle(
+export function makeFree(
   state: RequestState,
   checkpoint: Checkpoint,
   { bucket, skip }: CountingTerms,
@@ -32,12 +31,10 @@ export function settle(
       bill.lines.length > 0 ? meter.read(bill) : undefined,
     );
   };
-  try {
-    const reading = after(valueFor(skip ?? false, state.req), (isSkipped) =>
-      isSkipped ? undefined : after(valueFor(bucket, state.req), read),
-    );
-    return isThenable(reading) ? reading.then(undefined, () => {}) : undefined;
-  } catch {
-    return undefined;
-  }
+  const readUnlessSkipped = (isSkipped: boolean): MaybePromise<void> =>
+    isSkipped ? undefined : after(valueFor(bucket, state.req), read);
+  return attempt(
+    () => after(valueFor(skip ?? false, state.req), readUnlessSkipped),
+    () => {},
+  );
 }
