@@ -23,7 +23,6 @@ export function usageReader(meter: Meter): (req: IncomingMessage) => Promise<Usa
   };
 }
 
-/** `req.team.id` throws where `req.team?.id` would give nothing. */
 function isMissingKey(error: Error & { code?: unknown }): boolean {
-  return error.code === 'QUOTAGATE_NO_KEY' || /^Cannot read properties of/.test(error.message);
+  return error.code === 'QUOTAGATE_NO_KEY';
 }

@@ -1,5 +1,7 @@
 import { digest } from '../counters/counter';
+import { asError, isThenable } from '../support/async';
 import type { Callback, GateRequest } from '../support/callback';
+import { show } from '../support/errors';
 
 /** What a `key` function gives. Nothing is an error, unless the limit has `anonymous`. */
 export type KeyAnswer = string | number | null | undefined;
@@ -32,9 +34,36 @@ export function boundedKey(caller: string): string {
   return isPlain ? caller : HASH_MARK + digest(caller);
 }
 
-/** What kind of value an answer is. Its content may be a secret, so errors leave that out. */
-export function kindOf(answer: unknown): string {
+/** Says in an error what a key function gave. The content may be a secret, so it is left out. */
+export function gaveNoKey(answer: unknown): string {
+  return `gave ${kindOf(answer)}, not a string or a number`;
+}
+
+function kindOf(answer: unknown): string {
   if (answer === '') return 'an empty string';
   if (answer === undefined || answer === null || typeof answer === 'number') return String(answer);
   return Array.isArray(answer) ? 'a list' : `a value of type ${typeof answer}`;
+}
+
+/**
+ * Before authentication, `req.account.id` throws where `req.account?.id` would give nothing. This
+ * gives that slip the error that `explain` makes, and lets any other error through as it is.
+ */
+export function explainingSlips(
+  ask: Callback<unknown>,
+  explain: (what: string) => Error,
+): Callback<unknown> {
+  const rethrow = (thrown: unknown): never => {
+    const { message } = asError(thrown);
+    if (!/^Cannot (read|destructure) propert/.test(message)) throw thrown;
+    throw Object.assign(explain(`failed with ${show(message)}`), { cause: thrown });
+  };
+  return (req) => {
+    try {
+      const answer = ask(req);
+      return isThenable(answer) ? answer.then(undefined, rethrow) : answer;
+    } catch (thrown) {
+      return rethrow(thrown);
+    }
+  };
 }

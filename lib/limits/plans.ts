@@ -1,7 +1,7 @@
 import type { Callback } from '../support/callback';
 import { fault, optionError, show, showAll } from '../support/errors';
 import { checkCallbacks, demand } from '../support/options';
-import { isNothing } from './keys';
+import { explainingSlips, isNothing } from './keys';
 
 /** A plan's name, several (the best wins), or nothing (the lowest). */
 export type PlanAnswer<Plan extends string = string> =
@@ -27,7 +27,9 @@ export class Plans {
     const areNames = Array.isArray(names) && names.every((name) => typeof name === 'string');
     const ok = areNames && names.length > 0 && new Set(names).size === names.length;
     demand(ok, 'plans', 'a list of different names, lowest first', names);
-    return new Plans(names, ask);
+    const explain = (what: string): Error =>
+      fault('QUOTAGATE_UNKNOWN_PLAN', `plan ${what}. Mount the gate after authentication`);
+    return new Plans(names, explainingSlips(ask, explain));
   }
 
   /** The place in `names` of the plan that an answer of `ask` stands for. */

@@ -1,8 +1,15 @@
 import { isThenable, type MaybePromise } from '../support/async';
 import type { Callback, GateRequest } from '../support/callback';
 import { fault, show } from '../support/errors';
-import type { Bill, Line } from './bill';
-import { boundedKey, callerOf, isNothing, kindOf, type Addresses } from './keys';
+import type { Bill } from './bill';
+import {
+  boundedKey,
+  callerOf,
+  explainingSlips,
+  gaveNoKey,
+  isNothing,
+  type Addresses,
+} from './keys';
 import { isAmount, type Limit, type LimitContext } from './limit';
 import type { Amount } from './limit-options';
 import type { Plans } from './plans';
@@ -64,41 +71,44 @@ export function limitQuestions(limit: Limit, index: number, gate: LimitContext):
 }
 
 function shardQuestion(limit: Limit, index: number, shardBy: Callback<unknown>): Question {
+  const noKey = noKeyFault('shardBy', limit);
+  const ask = explainingSlips(shardBy, noKey);
   return {
     // A caller without a key is placed by the address that it is counted by.
-    ask: (req, { lines }) =>
-      lines[index].series === limit.series ? shardBy(req) : lines[index].key,
+    ask: (req, { lines }) => (lines[index].series === limit.series ? ask(req) : lines[index].key),
     take(answer, { lines }) {
-      lines[index].shard = callerOf(answer) ?? missingKey('shardBy', limit, answer);
+      const shard = callerOf(answer);
+      if (shard === undefined) throw noKey(gaveNoKey(answer));
+      lines[index].shard = shard;
     },
   };
 }
 
 function keyQuestion(limit: Limit, index: number, addresses: Addresses): Question {
   const { key } = limit.options;
-  const identify = (line: Line, caller: string): void => {
-    line.caller = caller;
-    line.shard = line.key = boundedKey(caller);
-  };
+  const noKey = noKeyFault('key', limit);
   return {
-    ask: key === undefined || addresses.areKeyedBy(key) ? addresses.of : (req) => key(req),
+    ask:
+      key === undefined || addresses.areKeyedBy(key) ? addresses.of : explainingSlips(key, noKey),
     take(answer, { lines }, req) {
       const line = lines[index];
-      if (limit.anonymousSeries === undefined || !isNothing(answer)) {
-        return identify(line, callerOf(answer) ?? missingKey('key', limit, answer));
+      let caller = callerOf(answer);
+      if (caller === undefined) {
+        if (!limit.anonymousSeries || !isNothing(answer)) throw noKey(gaveNoKey(answer));
+        line.series = limit.anonymousSeries;
+        caller = addresses.of(req);
       }
-      line.series = limit.anonymousSeries;
-      identify(line, addresses.of(req));
+      line.caller = caller;
+      line.shard = line.key = boundedKey(caller);
     },
   };
 }
 
-function missingKey(option: string, limit: Limit, answer: unknown): never {
-  throw fault(
-    'QUOTAGATE_NO_KEY',
-    `${option} of limit ${show(limit.name)} gave ${kindOf(answer)}, not a string or a number. ` +
-      "Mount the gate after authentication, or set anonymous: 'address' for callers with no key",
-  );
+function noKeyFault(option: string, limit: Limit): (what: string) => Error {
+  const fix =
+    "Mount the gate after authentication, or set anonymous: 'address' for callers with no key";
+  return (what) =>
+    fault('QUOTAGATE_NO_KEY', `${option} of limit ${show(limit.name)} ${what}. ${fix}`);
 }
 
 function amountQuestion(

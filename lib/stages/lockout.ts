@@ -3,7 +3,7 @@ import { beforeAnswer } from '../http/before-answer';
 import { forCallback, type Middleware, type Next } from '../http/middleware';
 import { Refuser } from '../http/refuse';
 import type { Checkpoint } from '../http/state';
-import { boundedKey, callerOf, kindOf } from '../limits/keys';
+import { boundedKey, callerOf, explainingSlips, gaveNoKey, type Addresses } from '../limits/keys';
 import { Lock, type Answer, type Reservation } from '../limits/lock';
 import { locked, rateLimited, unavailable, type Grounds } from '../limits/refusal';
 import { attempt, type MaybePromise } from '../support/async';
@@ -28,15 +28,7 @@ export function lockoutStage(
   const refuser = Refuser.alone({}, checkpoint);
   const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, books));
 
-  async function keyOf({ name: keyName, key }: KeyRule, req: IncomingMessage): Promise<string> {
-    const answer = await (addresses.areKeyedBy(key) ? addresses.of : key)(forCallback(req));
-    const caller = callerOf(answer);
-    if (caller !== undefined) return boundedKey(caller);
-    // A handler might read ['id'] as 'id', so a request that cannot be counted goes no further.
-    const problem = `key ${show(keyName)} of lockout ${show(name)} gave ${kindOf(answer)}`;
-    const fix = 'mount the lockout after a schema that requires a string there';
-    throw Object.assign(fault('QUOTAGATE_NO_KEY', `${problem}; ${fix}`), { status: 400 });
-  }
+  const readers = rules.map((rule) => keyReader(name, rule, addresses));
 
   const hasFailed = (req: IncomingMessage, res: ServerResponse): MaybePromise<boolean> =>
     attempt(
@@ -48,7 +40,7 @@ export function lockoutStage(
     );
 
   async function admit(req: IncomingMessage, res: ServerResponse, next: Next): Promise<void> {
-    const keys = await Promise.all(rules.map((rule) => keyOf(rule, req)));
+    const keys = await Promise.all(readers.map((read) => read(req)));
     const answers = await Promise.all(locks.map((lock, i) => lock.reserve(keys[i])));
     const reservations = answers.flatMap((answer) =>
       'reservation' in answer ? answer.reservation : [],
@@ -83,6 +75,26 @@ export function lockoutStage(
 
   const lockout: Middleware = (req, res, next) => void attempt(() => admit(req, res, next), next);
   return Object.assign(lockout, { unlock });
+}
+
+/** A handler might read `['id']` as `'id'`, so a request that cannot be counted goes no further. */
+function keyReader(
+  lockout: string,
+  { name, key }: KeyRule,
+  addresses: Addresses,
+): (req: IncomingMessage) => Promise<string> {
+  const noKey = (what: string): Error => {
+    const problem = `key ${show(name)} of lockout ${show(lockout)} ${what}`;
+    const fix = 'Mount the lockout after a schema that requires a string there';
+    return Object.assign(fault('QUOTAGATE_NO_KEY', `${problem}. ${fix}`), { status: 400 });
+  };
+  const ask = addresses.areKeyedBy(key) ? addresses.of : explainingSlips(key, noKey);
+  return async (req) => {
+    const answer = await ask(forCallback(req));
+    const caller = callerOf(answer);
+    if (caller === undefined) throw noKey(gaveNoKey(answer));
+    return boundedKey(caller);
+  };
 }
 
 function groundsOf(answers: readonly Answer[], code: string): Grounds | undefined {

@@ -27,6 +27,22 @@ describe.each(frameworks)('keys on %s', (_name, framework) => {
     },
   );
 
+  test.each([
+    { key: (req) => req.auth.id },
+    { key: async ({ auth: { id } }) => id },
+    { shardBy: (req) => req.auth.id },
+    { plans: ['free'], plan: (req) => req.auth.plan, limit: { free: 1 } },
+  ])('%p, which throws before authentication, names the order too', async (options) => {
+    const api = await serve(framework, quotagate({ ...once, ...options }));
+    expect((await api.get('/').expect(500)).body.message).toContain('after authentication');
+  });
+
+  test("a key's own error goes to next as it is", async () => {
+    const key = () => Promise.reject(Object.assign(new Error('Who are you?'), { status: 401 }));
+    const api = await serve(framework, quotagate({ ...once, key }));
+    await api.get('/').expect(401, { message: 'Who are you?' });
+  });
+
   test('no two keys share a counter', async () => {
     const long = 'k'.repeat(10_000);
     const keys = [

@@ -169,6 +169,12 @@ describe.each(frameworks)('a lockout on %s', (_name, framework) => {
     },
   );
 
+  test('a request with no body never reaches the handler', async () => {
+    const { api, state } = await login(framework);
+    expect((await api.post('/').expect(400)).body.fault).toBe('QUOTAGATE_NO_KEY');
+    expect(state.reached).toBe(0);
+  });
+
   test('strange keys are locked apart', async () => {
     const { attempt } = await login(framework, {}, { attempts: 1 });
     const ids = ['1:k', 'k', '{k}\0', '😀', 7, `${'k'.repeat(10_000)}1`, `${'k'.repeat(10_000)}2`];
