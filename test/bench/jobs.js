@@ -11,22 +11,22 @@ function heapBytes() {
 }
 
 const jobs = {
-  /** `count` requests over `keys` callers, of whom `active` take part after the first pass. */
+  /** `count` requests over `keys` callers. */
   async cpu(job) {
-    const { count, keys = 1000, active = keys, callers, routes = 0 } = job;
+    const { count, keys = 1000, callers, routes = 0 } = job;
     if (job.sendsAtOnce) global.setImmediate = process.nextTick;
     const table = Array.from({ length: routes }, (_, i) => [`GET /v1/thing${i}/:id`, { cost: 2 }]);
     const contender = await openContender(job, { routes: Object.fromEntries(table) });
     const handle = (job.express ? throughExpress : plainly)(contender.stack);
     const url = `/v1/thing${routes - 1}/7`;
     await drive(handle, keys, (i) => newRequest(keyFor(i), url), callers);
-    const names = Array.from({ length: active }, (_, i) => keyFor(i * (keys / active)));
+    const names = Array.from({ length: keys }, (_, i) => keyFor(i));
     let each = 1;
     return async () => {
       // A prime stride visits every key equally often, out of the order in which they are stored.
-      const requestFor = (i) => newRequest(names[(i * 7919) % active], url);
+      const requestFor = (i) => newRequest(names[(i * 7919) % keys], url);
       const { last, ...times } = await drive(handle, count, requestFor, callers);
-      each += count / active;
+      each += count / keys;
       assertCounted(contender, last, each * (routes ? 2 : 1));
       return times;
     };

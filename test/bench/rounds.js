@@ -80,4 +80,4 @@ async function flood(port, round, callers, each) {
   return { perSec };
 }
 
-module.exports = { afresh, compete, flood };
+module.exports = { afresh, compete, flood, medians };

@@ -2,7 +2,7 @@
 const os = require('node:os');
 const { Redis } = require('ioredis');
 const { hasRedis, startRedis } = require('../support/servers');
-const { afresh, compete, flood } = require('./rounds');
+const { afresh, compete, flood, medians } = require('./rounds');
 
 const RIVALS = ['quotagate', 'express-rate-limit', 'rate-limiter-flexible'];
 const WITH_FLOOR = [...RIVALS, 'a bare Map'];
@@ -38,15 +38,22 @@ async function throughput(title, job) {
     limits: 3,
     ...job,
   }));
-  const load = async (worker, round) => flood((await worker.round()).port, round, 64, 150);
-  const [bare, ...results] = await compete(jobs, 15, load);
-  const shares = results.map(({ perSec }) => perSec / bare.perSec);
+  const load = async (worker, round) => flood((await worker.round()).port, round, 64, 100);
+  // One process can be a few percent faster than the next for all its life, so several are tried.
+  const heats = [];
+  for (let i = 0; i < 5; i++) {
+    const [bare, ...results] = await compete(jobs, 5, load);
+    heats.push({ ...results.map(({ perSec }) => perSec / bare.perSec), perSec: bare.perSec });
+  }
+  const middle = medians(heats);
+  const shares = RIVALS.map((_, i) => middle[i]);
   report(
-    `${title}, HTTP throughput against bare Express's ${Math.round(bare.perSec)}/s`,
+    `${title}, HTTP throughput against bare Express's ${Math.round(middle.perSec)}/s`,
     RIVALS,
     shares,
     '',
   );
+  console.log(`  quotagate's heats: ${heats.map((heat) => heat[0].toFixed(2)).join(', ')}`);
   return shares[0];
 }
 
@@ -185,8 +192,9 @@ const parts = {
       '10 routes': { routes: 10 },
       '1,000 routes': { routes: 1000 },
       '10,000 keys': { keys: 10_000 },
-      '1,000,000 keys, 10,000 active': { keys: 1e6, active: 10_000 },
-      '1,000,000 keys, all active': { keys: 1e6, count: 1e6 },
+      '1,000,000 keys': { keys: 1e6, count: 1e6 },
+      'a bare Map, 10,000 keys': { contender: 'a bare Map', keys: 10_000 },
+      'a bare Map, 1,000,000': { contender: 'a bare Map', keys: 1e6, count: 1e6 },
     };
     const jobs = [{ contender: 'empty' }, ...Object.values(cases)];
     const base = { job: 'cpu', contender: 'quotagate', count: 100_000 };
