@@ -1,9 +1,6 @@
 import type { Budget } from './advice';
 import type { Clock } from './clock';
 
-/** Longer than the jitter of other clients that are waiting for the same window. */
-const MAX_SPREAD_MS = 4000;
-
 export interface Waiter {
   readonly route: string;
   readonly signal: AbortSignal | undefined;
@@ -71,8 +68,8 @@ export class Lane {
     if (remaining === 0) this.pausedUntilMs = Math.max(this.pausedUntilMs, nowMs + resetInMs);
     if (!this.hasPaused || remaining === 0) return;
     // A backlog that needs another window anyway loses nothing by not taking this one all at once,
-    // and that leaves a chance to others on the same budget.
-    const spreadMs = this.queue.length > remaining ? Math.min(MAX_SPREAD_MS, resetInMs / 2) : 0;
+    // and that leaves room for others on the same budget, who come back with jitter.
+    const spreadMs = this.queue.length > remaining ? resetInMs / 2 : 0;
     this.gapMs = Math.max(0, spreadMs / remaining);
     this.nextSendMs = nowMs;
     this.hasPaused = false;
