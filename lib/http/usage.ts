@@ -1,8 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import type { Line } from '../limits/bill';
+import type { Meter } from '../limits/meter';
 import { tighter, usageOfLine, usageOfLines, type Quota, type Usage } from '../limits/usage';
+import type { MaybePromise } from '../support/async';
 import { writeHeaders } from './headers';
-import { findState } from './state';
+import { findState, type RequestState } from './state';
 
 /** The usage of each limit that the request was counted against, its own charge included. */
 export function usageOf(req: IncomingMessage): Usage {
@@ -20,10 +22,14 @@ export function quotaOf(req: IncomingMessage): Quota | undefined {
 /** Hands the request's charge back, in every gate, and corrects the headers. It happens once. */
 export async function refund(req: IncomingMessage): Promise<void> {
   const state = findState(req);
-  if (state === undefined) return;
-  const refunding = state.refund();
+  if (state) await refundAndReport(state);
+}
+
+/** Hands back the request's charges, in one gate or in all, and at once corrects the headers. */
+export function refundAndReport(state: RequestState, only?: Meter): MaybePromise<unknown> {
+  const refunding = state.refund(only);
   writeHeaders(state);
-  await refunding;
+  return refunding;
 }
 
 function linesOf(req: IncomingMessage): Line[] {

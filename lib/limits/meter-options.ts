@@ -2,7 +2,7 @@ import type { OutagePolicy } from '../stores/outage/guard';
 import type { Store } from '../stores/store';
 import type { Callback } from '../support/callback';
 import { optionError, show } from '../support/errors';
-import { checkChoice, checkName, demand, isRecord } from '../support/options';
+import { checkChoice, checkName, demand, hasEntries } from '../support/options';
 import { compileLimit, type Limit, type LimitContext } from './limit';
 import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
@@ -102,8 +102,4 @@ export function compileBuckets(
       return [bucket, names.map((name) => limits.get(name) as Limit)];
     }),
   );
-}
-
-function hasEntries(value: unknown): boolean {
-  return isRecord(value) && Object.keys(value).length > 0;
 }

@@ -3,7 +3,7 @@ import type { KeyAnswer } from '../limits/keys';
 import type { LockTerms } from '../limits/lock';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import { show } from '../support/errors';
-import { checkFields, checkName, checkPositive, demand, isRecord } from '../support/options';
+import { checkFields, checkName, checkPositive, demand, hasEntries } from '../support/options';
 
 interface Terms {
   /** How many failures start a lock. */
@@ -41,12 +41,7 @@ export function compileKeyRules(name: string, options: LockoutOptions): KeyRule[
   const { failed, keys, code } = options;
   const example = 'a function, such as (req, res) => res.statusCode === 401';
   demand(typeof failed === 'function', `${where}: failed`, example, failed);
-  demand(
-    isRecord(keys) && Object.keys(keys).length > 0,
-    `${where}: keys`,
-    'functions by name',
-    keys,
-  );
+  demand(hasEntries(keys), `${where}: keys`, 'functions by name', keys);
   if (code !== undefined) checkName(code, `${where}: code`);
 
   return Object.entries(keys).map(([keyName, given]) => {

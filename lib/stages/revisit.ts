@@ -2,6 +2,7 @@ import { writeHeaders } from '../http/headers';
 import { forCallback, valueFor, type Middleware, type Next } from '../http/middleware';
 import type { Refuser } from '../http/refuse';
 import { stateOf, type Checkpoint, type RequestState, type Visit } from '../http/state';
+import { refundAndReport } from '../http/usage';
 import type { Bill } from '../limits/bill';
 import type { Cost } from '../limits/cost';
 import { after, attempt, type MaybePromise } from '../support/async';
@@ -36,11 +37,7 @@ export function revisitStages(
       const state = stateOf(req, res);
       attempt(
         () => work(state, state.visitTo(checkpoint), next),
-        (error) =>
-          void after(state.refund(meter), () => {
-            writeHeaders(state);
-            next(error);
-          }),
+        (error) => void after(refundAndReport(state, meter), () => next(error)),
       );
     };
 

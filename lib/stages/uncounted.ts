@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { beforeAnswer } from '../http/before-answer';
-import { writeHeaders } from '../http/headers';
 import type { Middleware, Next } from '../http/middleware';
 import { stateOf } from '../http/state';
+import { refundAndReport } from '../http/usage';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
 import { demand } from '../support/options';
@@ -19,12 +19,7 @@ export function uncounted<
   return function uncounted(req, res, next) {
     const state = stateOf(req, res);
     let hasPassed = false;
-    const handBack = (): MaybePromise<unknown> => {
-      if (hasPassed) return;
-      const refunding = state.refund();
-      writeHeaders(state);
-      return refunding;
-    };
+    const handBack = (): MaybePromise<unknown> => (hasPassed ? undefined : refundAndReport(state));
     const done: Next = (error) => {
       // 'route' and 'router' send the request on to other handlers, like no error at all.
       if (!error || error === 'route' || error === 'router') hasPassed = true;

@@ -1,4 +1,4 @@
-import express, { type Express } from 'express';
+import express, { type Express, type Request } from 'express';
 import { quotagate, quotaOf, type Store } from 'quotagate';
 import { limitsPage } from 'quotagate/docs';
 import { authenticate, PLANS } from './accounts';
@@ -12,6 +12,13 @@ const batch = {
   type: 'object',
   required: ['items'],
   properties: { items: { type: 'array', minItems: 1, maxItems: 500, items: message } },
+};
+
+const perKey = {
+  key: (req: Request) => req.apiKey.id,
+  shardBy: (req: Request) => req.account.id,
+  code: 'rate_limit_exceeded',
+  description: 'Per API key',
 };
 
 function check({ text }: { text: string }): { spam: boolean } {
@@ -29,20 +36,14 @@ export function createPlansApi(options: { store?: Store; now?: () => number } = 
       rate: {
         limit: { free: 60, basic: 60, pro: 600, business: 1800 },
         per: 'minute',
-        key: (req) => req.apiKey.id,
-        shardBy: (req) => req.account.id,
-        code: 'rate_limit_exceeded',
-        description: 'Per API key',
+        ...perKey,
       },
       spike: {
         algorithm: 'token-bucket',
         limit: { free: 10, basic: 10, pro: 50, business: 150 },
         burst: { free: 20, basic: 20, pro: 100, business: 300 },
         per: 'second',
-        key: (req) => req.apiKey.id,
-        shardBy: (req) => req.account.id,
-        code: 'rate_limit_exceeded',
-        description: 'Per API key',
+        ...perKey,
       },
       daily: {
         limit: { free: 100, basic: 1000, pro: 10_000, business: 50_000 },
