@@ -4,7 +4,7 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** Each folder of lib/ may import only from those after it. */
-const layers = ['reports', 'gate', 'stages', 'schemas', 'http', 'limits', 'stores', 'counters'];
+const layers = ['reports', 'gate', 'stages', 'schemas', 'http', 'limits', 'lockout', 'stores', 'counters'];
 
 const forbidImports = (folder, regex) => ({
   files: [`lib/${folder}/**`],

@@ -23,7 +23,7 @@ export type { Middleware } from './http/middleware';
 export type { Cost } from './limits/cost';
 export type { GateEvents, LimitEvent, Outcome } from './limits/events';
 export type { LimitOptions } from './limits/limit-options';
-export type { Refusal, RefusalDetails } from './limits/refusal';
+export type { Refusal, RefusalDetails } from './support/refusal';
 export type { LimitUsage, Quota, Usage } from './limits/usage';
 export type { Schema, Schemas } from './schemas/schema';
 

@@ -30,6 +30,8 @@ export interface Counter {
   readonly refill: number;
   /** Counters with one shard belong together in a partitioned store. Unknown only in `reset`. */
   readonly shard: string | undefined;
+  /** Concurrency limits only: names the request that takes, renews or frees a slot. */
+  readonly holder?: string;
 }
 
 /**
@@ -63,6 +65,6 @@ export function openCounter(window: Window, key: string, cost = 0): Counter {
 }
 
 /** The same counter, asked for another cost and held to no limit. */
-export function withCost({ window, key, refill, shard }: Counter, cost: number): Counter {
-  return { window, key, cost, limit: Infinity, refill, shard };
+export function withCost({ window, key, refill, shard, holder }: Counter, cost: number): Counter {
+  return { window, key, cost, limit: Infinity, refill, shard, holder };
 }

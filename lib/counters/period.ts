@@ -1,4 +1,4 @@
-import { demand, isWhole } from '../support/options';
+import { assertOption, isWhole } from '../support/options';
 
 /** A length of time, such as `'10s'`, `'15m'`, `'6h'` or `'7d'`. */
 export type Duration = `${number}${'s' | 'm' | 'h' | 'd'}` | 'second' | 'minute' | 'hour' | 'day';
@@ -15,7 +15,7 @@ export function parseDuration(text: string, option: string, alsoAllowed = ''): n
   const match = /^(\d{1,7})([smhd])$/.exec(spelt);
   const ms = match && Number(match[1]) * UNIT_MS[match[2]];
   const expected = `'second', 'minute', 'hour', 'day'${alsoAllowed} or a length such as '15m'`;
-  demand(isWhole(ms, 1), option, expected, text);
+  assertOption(isWhole(ms, 1), option, expected, text);
   return ms;
 }
 
@@ -28,4 +28,8 @@ export function windowStart(period: Period, nowMs: number, shift = 0): number {
   if (period !== 'month') return (Math.floor(nowMs / period) + shift) * period;
   const date = new Date(nowMs);
   return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + shift);
+}
+
+export function secondsUntil(atMs: number, nowMs: number): number {
+  return Math.max(1, Math.ceil((atMs - nowMs) / 1000));
 }

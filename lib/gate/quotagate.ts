@@ -7,7 +7,7 @@ import { lockoutStage } from '../stages/lockout';
 import { compileKeyRules } from '../stages/lockout-options';
 import { onlyBucket } from '../stages/tariffs';
 import { optionError, show, showAll } from '../support/errors';
-import { checkChoice, checkFields, demand, isRecord } from '../support/options';
+import { checkChoice, checkFields, assertOption, isRecord } from '../support/options';
 import { parseSize } from '../support/size';
 import { compileCeiling } from './ceiling';
 import { describeGate, type Additions } from './describe';
@@ -43,7 +43,7 @@ export function quotagate(options: GateOptions): Gate {
   const otherRoutes = compileRoute({ cap: undefined }, context, '');
   const table = new RouteTable<Middleware>();
   const { routes = {} } = options;
-  demand(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
+  assertOption(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
   for (const [key, settings] of Object.entries(routes)) table.add(key, addRoute(settings, key));
 
   const handle: Middleware = function quotagate(req: FrameworkRequest, res, next) {

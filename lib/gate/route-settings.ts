@@ -6,7 +6,7 @@ import type { BucketChoice } from '../stages/select-bucket';
 import { checkBucket } from '../stages/tariffs';
 import type { Callback } from '../support/callback';
 import { optionError } from '../support/errors';
-import { checkFields, demand } from '../support/options';
+import { checkFields, assertOption } from '../support/options';
 
 /** Given at a gate's top level as defaults, in `routes`, or to `gate.route()`. */
 export interface RouteSettings<
@@ -36,7 +36,7 @@ export function checkSettings(settings: RouteSettings, meter: Meter, prefix: str
   checkBucket(bucket, meter, prefix);
   if (schema !== undefined) checkFields(schema, PARTS, `${prefix}schema`);
   const isSkip = ['undefined', 'boolean', 'function'].includes(typeof skip);
-  demand(isSkip, `${prefix}skip`, 'true, false or a function', skip);
+  assertOption(isSkip, `${prefix}skip`, 'true, false or a function', skip);
   const cap = parseCap(settings, prefix);
   if (schema?.body !== undefined && !allowsSchema(cap)) {
     throw optionError(`${prefix}a body schema needs a size in maxBody, not 'empty' or maxUpload`);

@@ -4,7 +4,7 @@ import { findState } from '../http/state';
 import type { Meter } from '../limits/meter';
 import { Tariff } from '../limits/tariff';
 import { usageOfLines, type Usage } from '../limits/usage';
-import { fault } from '../support/errors';
+import { codedError } from '../support/errors';
 
 /** Reads a caller's usage of all of a gate's limits, whatever their buckets. */
 export function usageReader(meter: Meter): (req: IncomingMessage) => Promise<Usage> {
@@ -17,7 +17,7 @@ export function usageReader(meter: Meter): (req: IncomingMessage) => Promise<Usa
     if (unexpected || bill.lines.length === 0) throw unexpected ?? errors[0];
     await meter.read(bill);
     if (!bill.isKnown) {
-      throw fault('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
+      throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
     }
     return usageOfLines(bill.lines);
   };

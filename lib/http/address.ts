@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import { isIPv4, isIPv6 } from 'node:net';
 import { IPv6 } from 'ipaddr.js';
 import type { Addresses } from '../limits/keys';
-import { fault, warn } from '../support/errors';
-import { demand, isWhole } from '../support/options';
+import { codedError, warn } from '../support/errors';
+import { assertOption, isWhole } from '../support/options';
 import type { FrameworkRequest } from './middleware';
 
 export interface AddressOptions {
@@ -33,7 +33,12 @@ export function addressesFor(options: AddressOptions): Addresses {
 
 function subnetOf(options: AddressOptions | undefined): number {
   const subnet = options?.ipv6Subnet ?? DEFAULT_SUBNET;
-  demand(isWhole(subnet, 1) && subnet <= 128, 'ipv6Subnet', 'a whole number, 1 to 128', subnet);
+  assertOption(
+    isWhole(subnet, 1) && subnet <= 128,
+    'ipv6Subnet',
+    'a whole number, 1 to 128',
+    subnet,
+  );
   return subnet;
 }
 
@@ -43,7 +48,7 @@ function addressOf(req: FrameworkRequest, subnet: number): string {
   // What a proxy forwards need not be an address, and must not give a caller a fresh counter.
   const address = normalize(ip, subnet) ?? normalize(req.socket.remoteAddress, subnet);
   if (address !== undefined) return address;
-  throw fault(
+  throw codedError(
     'QUOTAGATE_NO_ADDRESS',
     'the request has no client address: the client has gone, or the server is on a Unix socket ' +
       "and needs 'trust proxy' or a key",

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Grounds, Refusal } from '../limits/refusal';
+import type { RefusalReason, Refusal } from '../support/refusal';
 import { limitEvent } from '../limits/reports';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
@@ -26,17 +26,17 @@ export class Refuser {
   }
 
   /** Refuses a request at no cost to the caller. */
-  refuse(grounds: Grounds, req: IncomingMessage, res: ServerResponse, next: Next): void {
+  refuse(grounds: RefusalReason, req: IncomingMessage, res: ServerResponse, next: Next): void {
     const state = stateOf(req, res);
     attempt(() => after(this.makeFree(state), () => this.answer(grounds, state, next)), next);
   }
 
   /** Refuses a request whose handler has started, and which therefore stays charged. */
-  interrupt(grounds: Grounds, req: IncomingMessage, res: ServerResponse, next: Next): void {
+  interrupt(grounds: RefusalReason, req: IncomingMessage, res: ServerResponse, next: Next): void {
     attempt(() => this.answer(grounds, stateOf(req, res), next), next);
   }
 
-  private answer(grounds: Grounds, state: RequestState, next: Next): MaybePromise<unknown> {
+  private answer(grounds: RefusalReason, state: RequestState, next: Next): MaybePromise<unknown> {
     const { req, res } = state;
     const checkpoint = this.checkpoint ?? state.visits.at(-1)?.checkpoint;
     const voice = { ...checkpoint?.voice, ...this.voice };

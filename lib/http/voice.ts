@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import type { Grounds, Refusal } from '../limits/refusal';
+import type { RefusalReason, Refusal } from '../support/refusal';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
@@ -28,7 +28,7 @@ export function compileVoice({ message, requestId, onRefuse }: Voice): Voice {
 
 /** A failing callback leaves the default in place: the caller must get the refusal regardless. */
 export function phrase(
-  grounds: Grounds,
+  grounds: RefusalReason,
   req: IncomingMessage,
   voice: Voice,
 ): MaybePromise<Refusal> {

@@ -1,7 +1,7 @@
 import { algorithms, usedOf } from '../counters/algorithms';
 import type { Counter, Tally, Window } from '../counters/counter';
 import type { Series } from '../counters/series';
-import type { Receipt } from '../stores/ledger';
+import type { StoreDecision } from '../stores/gate-store';
 import type { MaybePromise } from '../support/async';
 import type { Limit } from './limit';
 
@@ -97,7 +97,7 @@ export class Bill {
   /** Whether the lines hold real usage. They do not while a store is down and nothing stands in. */
   isKnown = false;
   /** Set when the request was let through. */
-  receipt: Receipt | undefined = undefined;
+  receipt: StoreDecision | undefined = undefined;
   denial: Denial | undefined = undefined;
   /** Whether `plan` gave a name, and `planRank` is not just the default. */
   namedPlan = false;

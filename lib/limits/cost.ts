@@ -1,6 +1,6 @@
 import type { Callback } from '../support/callback';
-import { fault, show } from '../support/errors';
-import { checkFields, demand, isRecord, isWhole } from '../support/options';
+import { codedError, show } from '../support/errors';
+import { checkFields, assertOption, isRecord, isWhole } from '../support/options';
 import type { Limit } from './limit';
 import type { Question } from './questions';
 
@@ -12,7 +12,12 @@ export type Cost<LimitName extends string = string> =
 
 export function checkCost(cost: Cost, limitNames: readonly string[], option: string): void {
   const checkPrice = (price: unknown, name: string): void =>
-    demand(isWhole(price) || typeof price === 'function', name, 'a whole number from 0', price);
+    assertOption(
+      isWhole(price) || typeof price === 'function',
+      name,
+      'a whole number from 0',
+      price,
+    );
   if (!isRecord(cost)) return checkPrice(cost, option);
   checkFields(cost, limitNames, option);
   for (const [name, price] of Object.entries(cost)) checkPrice(price ?? 1, `${option}.${name}`);
@@ -33,7 +38,10 @@ function priceQuestion(price: Price, indexes: readonly number[]): Question {
     ask: typeof price === 'number' ? () => price : (req) => price(req),
     take(answer, { lines }) {
       if (!isWhole(answer)) {
-        throw fault('QUOTAGATE_BAD_COST', `cost gave ${show(answer)}, not a whole number from 0`);
+        throw codedError(
+          'QUOTAGATE_BAD_COST',
+          `cost gave ${show(answer)}, not a whole number from 0`,
+        );
       }
       for (const index of indexes) lines[index].price = answer;
     },

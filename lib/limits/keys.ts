@@ -49,7 +49,7 @@ function kindOf(answer: unknown): string {
  * Before authentication, `req.account.id` throws where `req.account?.id` would give nothing. This
  * gives that slip the error that `explain` makes, and lets any other error through as it is.
  */
-export function explainingSlips(
+export function withAuthHint(
   ask: Callback<unknown>,
   explain: (what: string) => Error,
 ): Callback<unknown> {

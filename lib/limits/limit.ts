@@ -1,6 +1,7 @@
 import { algorithms } from '../counters/algorithms';
 import { DAY_MS, parsePeriod, type Period } from '../counters/period';
 import { Series } from '../counters/series';
+import { checkStoreHolds } from '../stores/check-holds';
 import type { Store } from '../stores/store';
 import { optionError, show } from '../support/errors';
 import {
@@ -8,7 +9,7 @@ import {
   checkChoice,
   checkFields,
   checkName,
-  demand,
+  assertOption,
   isRecord,
   isWhole,
 } from '../support/options';
@@ -52,7 +53,7 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   const period = parsePeriod(options.per, `${where}: per`);
   checkCallbacks({ key, shardBy }, `${where}: `);
   checkChoice(algorithm, Object.keys(algorithms), `${where}: algorithm`);
-  demand(typeof shadow === 'boolean', `${where}: shadow`, 'true or false', shadow);
+  assertOption(typeof shadow === 'boolean', `${where}: shadow`, 'true or false', shadow);
   if (code !== undefined) checkName(code, `${where}: code`);
   if (anonymous !== undefined) checkChoice(anonymous, ['address'], `${where}: anonymous`);
   if (burst !== undefined) {
@@ -79,25 +80,19 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   };
 }
 
-export function checkStoreHolds(store: Store, series: Series, where: string): void {
-  const { algorithm } = series;
-  if (algorithm !== 'calendar' && !store.algorithms?.includes(algorithm)) {
-    throw optionError(`${where}: this store lacks '${algorithm}'; use memoryStore or redisStore`);
-  }
-  const { startMs, expiresMs } = series.shifted(0, 0); // January is as long as a month gets.
-  if (expiresMs - startMs > (store.maxLifetimeMs ?? Infinity)) {
-    throw optionError(`${where}: this store cannot keep a counter that long; use another store`);
-  }
-}
-
 function checkAmount(amount: Amount, option: string, plans: Plans | undefined): void {
   if (typeof amount === 'function') return;
   const expected = 'a whole number from 0, or Infinity';
-  if (!isRecord(amount)) return demand(isAmount(amount), option, expected, amount);
+  if (!isRecord(amount)) return assertOption(isAmount(amount), option, expected, amount);
   if (plans === undefined) throw optionError(`${option} is a map by plan; add plans and plan`);
   checkFields(amount, plans.names, option);
   for (const plan of plans.names) {
-    demand(isAmount(amount[plan]), `${option} for plan ${show(plan)}`, expected, amount[plan]);
+    assertOption(
+      isAmount(amount[plan]),
+      `${option} for plan ${show(plan)}`,
+      expected,
+      amount[plan],
+    );
   }
 }
 

@@ -1,12 +1,11 @@
-import type { OutagePolicy } from '../stores/outage/guard';
-import type { Store } from '../stores/store';
+import { STORE_FIELDS, type StoreOptions } from '../stores/store-options';
 import type { Callback } from '../support/callback';
 import { optionError, show } from '../support/errors';
-import { checkChoice, checkName, demand, hasEntries } from '../support/options';
+import { checkChoice, checkName, assertOption, hasEntries } from '../support/options';
 import { compileLimit, type Limit, type LimitContext } from './limit';
 import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
-import type { UpgradeHint } from './refusal';
+import type { UpgradeHint } from './limit-refusal';
 
 /** Named limits, or the fields of a single one, which is then named `default`. */
 export type LimitsOptions<LimitName extends string, Plan extends string> =
@@ -31,7 +30,7 @@ export interface CountingOptions<
   Bucket extends string = string,
   Plan extends string = string,
   Given extends string = string,
-> {
+> extends StoreOptions {
   /** Each bucket's limits. A limit in two buckets is one counter. Default: `default`, with all. */
   buckets?: Record<Bucket, readonly NoInfer<LimitName>[]>;
   /** The plans' names, lowest first. */
@@ -40,18 +39,6 @@ export interface CountingOptions<
   plan?: Callback<PlanAnswer<Given>> & NoInfer<KnownPlans<Given, Plan>>;
   /** Sent with a quota's refusal. Default: a general hint, and none on the best plan. */
   upgradeHint?: UpgradeHint<NoInfer<Plan>>;
-  /** Where counters live. Default: `memoryStore()`. */
-  store?: Store;
-  /** This gate's namespace in the store. Required with any store but memory. */
-  name?: string;
-  /** While the store is down: limit in each process, let all in, or answer 503. Default: `'local'`. */
-  whenStoreFails?: OutagePolicy;
-  /** How long the store may take, in ms, before it counts as down. Default: 250. */
-  storeTimeoutMs?: number;
-  /** The most counters that a process takes over while the store is down. Default: 250,000. */
-  maxLocalKeys?: number;
-  /** The clock, in epoch ms. Every store follows it. Default: `Date.now`. */
-  now?: () => number;
 }
 
 export type AnyCountingOptions = LimitsOptions<string, string> & CountingOptions;
@@ -63,12 +50,7 @@ export const COUNTING_FIELDS = [
   'plans',
   'plan',
   'upgradeHint',
-  'store',
-  'name',
-  'whenStoreFails',
-  'storeTimeoutMs',
-  'maxLocalKeys',
-  'now',
+  ...STORE_FIELDS,
 ] as const satisfies readonly (keyof AnyCountingOptions)[];
 
 export function compileLimits(options: AnyCountingOptions, gate: LimitContext): Map<string, Limit> {
@@ -81,7 +63,7 @@ export function compileLimits(options: AnyCountingOptions, gate: LimitContext): 
   }
   const single = Object.fromEntries(given.map((field) => [field, options[field]]));
   const limits = options.limits ?? { default: single as unknown as LimitOptions };
-  demand(hasEntries(limits), 'limits', 'an object of limits by name', limits);
+  assertOption(hasEntries(limits), 'limits', 'an object of limits by name', limits);
   return new Map(
     Object.entries(limits).map(([name, limit]) => [name, compileLimit(name, limit, gate)]),
   );
@@ -92,12 +74,12 @@ export function compileBuckets(
   limits: ReadonlyMap<string, Limit>,
 ): Map<string, readonly Limit[]> {
   if (buckets === undefined) return new Map([['default', [...limits.values()]]]);
-  demand(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
+  assertOption(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
   return new Map(
     Object.entries(buckets).map(([bucket, names]) => {
       checkName(bucket, "a bucket's name");
       const ok = Array.isArray(names) && names.length > 0 && new Set(names).size === names.length;
-      demand(ok, `bucket ${show(bucket)}`, "a list of different limits' names", names);
+      assertOption(ok, `bucket ${show(bucket)}`, "a list of different limits' names", names);
       for (const name of names) checkChoice(name, [...limits.keys()], `a limit in ${show(bucket)}`);
       return [bucket, names.map((name) => limits.get(name) as Limit)];
     }),

@@ -1,7 +1,7 @@
 import type { Callback } from '../support/callback';
-import { fault, optionError, show, showAll } from '../support/errors';
-import { checkCallbacks, demand } from '../support/options';
-import { explainingSlips, isNothing } from './keys';
+import { codedError, optionError, show, showAll } from '../support/errors';
+import { checkCallbacks, assertOption } from '../support/options';
+import { withAuthHint, isNothing } from './keys';
 
 /** A plan's name, several (the best wins), or nothing (the lowest). */
 export type PlanAnswer<Plan extends string = string> =
@@ -26,10 +26,10 @@ export class Plans {
     checkCallbacks({ plan: ask });
     const areNames = Array.isArray(names) && names.every((name) => typeof name === 'string');
     const ok = areNames && names.length > 0 && new Set(names).size === names.length;
-    demand(ok, 'plans', 'a list of different names, lowest first', names);
+    assertOption(ok, 'plans', 'a list of different names, lowest first', names);
     const explain = (what: string): Error =>
-      fault('QUOTAGATE_UNKNOWN_PLAN', `plan ${what}. Mount the gate after authentication`);
-    return new Plans(names, explainingSlips(ask, explain));
+      codedError('QUOTAGATE_UNKNOWN_PLAN', `plan ${what}. Mount the gate after authentication`);
+    return new Plans(names, withAuthHint(ask, explain));
   }
 
   /** The place in `names` of the plan that an answer of `ask` stands for. */
@@ -43,6 +43,6 @@ export class Plans {
     if (rank !== undefined) return rank;
     if (isNothing(name)) return 0;
     const known = showAll(this.names);
-    throw fault('QUOTAGATE_UNKNOWN_PLAN', `plan gave ${show(name)}; the plans are ${known}`);
+    throw codedError('QUOTAGATE_UNKNOWN_PLAN', `plan gave ${show(name)}; the plans are ${known}`);
   }
 }

@@ -1,15 +1,8 @@
 import { isThenable, type MaybePromise } from '../support/async';
 import type { Callback, GateRequest } from '../support/callback';
-import { fault, show } from '../support/errors';
+import { codedError, show } from '../support/errors';
 import type { Bill } from './bill';
-import {
-  boundedKey,
-  callerOf,
-  explainingSlips,
-  gaveNoKey,
-  isNothing,
-  type Addresses,
-} from './keys';
+import { boundedKey, callerOf, withAuthHint, gaveNoKey, isNothing, type Addresses } from './keys';
 import { isAmount, type Limit, type LimitContext } from './limit';
 import type { Amount } from './limit-options';
 import type { Plans } from './plans';
@@ -72,7 +65,7 @@ export function limitQuestions(limit: Limit, index: number, gate: LimitContext):
 
 function shardQuestion(limit: Limit, index: number, shardBy: Callback<unknown>): Question {
   const noKey = noKeyFault('shardBy', limit);
-  const ask = explainingSlips(shardBy, noKey);
+  const ask = withAuthHint(shardBy, noKey);
   return {
     // A caller without a key is placed by the address that it is counted by.
     ask: (req, { lines }) => (lines[index].series === limit.series ? ask(req) : lines[index].key),
@@ -88,8 +81,7 @@ function keyQuestion(limit: Limit, index: number, addresses: Addresses): Questio
   const { key } = limit.options;
   const noKey = noKeyFault('key', limit);
   return {
-    ask:
-      key === undefined || addresses.areKeyedBy(key) ? addresses.of : explainingSlips(key, noKey),
+    ask: key === undefined || addresses.areKeyedBy(key) ? addresses.of : withAuthHint(key, noKey),
     take(answer, { lines }, req) {
       const line = lines[index];
       let caller = callerOf(answer);
@@ -108,7 +100,7 @@ function noKeyFault(option: string, limit: Limit): (what: string) => Error {
   const fix =
     "Mount the gate after authentication, or set anonymous: 'address' for callers with no key";
   return (what) =>
-    fault('QUOTAGATE_NO_KEY', `${option} of limit ${show(limit.name)} ${what}. ${fix}`);
+    codedError('QUOTAGATE_NO_KEY', `${option} of limit ${show(limit.name)} ${what}. ${fix}`);
 }
 
 function amountQuestion(
@@ -121,7 +113,7 @@ function amountQuestion(
   const take = (answer: unknown, { lines }: Bill): void => {
     if (!isAmount(answer)) {
       const problem = `gave ${show(answer)}, not a whole number from 0 or Infinity`;
-      throw fault('QUOTAGATE_BAD_LIMIT', `limit ${show(limit.name)} ${problem}`);
+      throw codedError('QUOTAGATE_BAD_LIMIT', `limit ${show(limit.name)} ${problem}`);
     }
     lines[index][field] = answer;
   };

@@ -2,7 +2,7 @@ import type { GateRequest } from '../support/callback';
 import type { Bill, Line } from './bill';
 import type { Events, LimitEvent } from './events';
 import type { Plans } from './plans';
-import { planOf } from './refusal';
+import { planOf } from './limit-refusal';
 import { usageOfLine } from './usage';
 import { outcomeOf } from './verdict';
 

@@ -1,4 +1,5 @@
-import type { Receipt } from '../stores/ledger';
+import { secondsUntil } from '../counters/period';
+import type { StoreDecision } from '../stores/gate-store';
 import type { Bill, Denial, Line } from './bill';
 import type { Outcome } from './events';
 
@@ -7,13 +8,9 @@ export function isTooCostly(line: Line): boolean {
   return line.cost > line.limit;
 }
 
-export function secondsUntil(atMs: number, nowMs: number): number {
-  return Math.max(1, Math.ceil((atMs - nowMs) / 1000));
-}
-
 /** Why the store did not charge the bill. Of several exhausted limits, the longest wait counts. */
-export function denialOf({ lines, nowMs }: Bill, receipt: Receipt): Denial {
-  if (receipt.blind) return { reason: 'unavailable', waitSec: 1 };
+export function denialOf({ lines, nowMs }: Bill, receipt: StoreDecision): Denial {
+  if (receipt.uncounted) return { reason: 'unavailable', waitSec: 1 };
   if (receipt.full) {
     const firstEndMs = Math.min(...lines.map((line) => line.window.endMs));
     return { reason: 'unavailable', waitSec: Math.min(60, secondsUntil(firstEndMs, nowMs)) };
@@ -34,7 +31,7 @@ export function outcomeOf(bill: Bill, line: Line): Outcome | undefined {
   if (denial?.reason === 'unavailable') return 'unavailable';
   if (denial) return denial.line === line ? 'refused' : undefined;
   if (receipt === undefined) return undefined;
-  if (receipt.blind || (receipt.full && line.used < line.cost)) return 'uncounted';
+  if (receipt.uncounted || (receipt.full && line.used < line.cost)) return 'uncounted';
   if (line.wouldRefuse) return 'shadow_refused';
   return bill.isRefunded ? 'refunded' : 'admitted';
 }

@@ -1,7 +1,7 @@
-import type { Grounds } from '../limits/refusal';
+import type { RefusalReason } from '../support/refusal';
 import { asError } from '../support/async';
 import { optionError } from '../support/errors';
-import { demand, isRecord } from '../support/options';
+import { assertOption, isRecord } from '../support/options';
 import { withinDepth } from './depth';
 import { isStandard, type Check, type Part, type Problem, type Schema } from './schema';
 import { compileStandard } from './standard';
@@ -19,7 +19,7 @@ export function compileSchema(schema: Schema, part: Part, where: string): Check 
 function compileAfresh(schema: Schema, part: Part, where: string): Check {
   if (isStandard(schema)) return withinDepth(compileStandard(schema));
   const isJson = isRecord(schema) || typeof schema === 'boolean';
-  demand(isJson, where, 'a JSON Schema or a Standard Schema', schema);
+  assertOption(isJson, where, 'a JSON Schema or a Standard Schema', schema);
   // ajv is slow to load, so only an app with a JSON Schema waits for it.
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   const { compileJsonSchema } = require('./json-schema') as typeof import('./json-schema');
@@ -30,7 +30,10 @@ function compileAfresh(schema: Schema, part: Part, where: string): Check {
   }
 }
 
-export function validationFailed(part: Part, { path, rule, limit, message }: Problem): Grounds {
+export function validationFailed(
+  part: Part,
+  { path, rule, limit, message }: Problem,
+): RefusalReason {
   const field = path.map(String).join('.');
   return {
     status: 422,

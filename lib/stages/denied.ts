@@ -4,7 +4,7 @@ import type { RequestState } from '../http/state';
 import type { Bill, Denial } from '../limits/bill';
 import type { Meter } from '../limits/meter';
 import { askAll, planQuestion } from '../limits/questions';
-import { groundsOf, hintFor, mentionsPlan, planOf } from '../limits/refusal';
+import { groundsOf, hintFor, mentionsPlan, planOf } from '../limits/limit-refusal';
 import { after, attempt } from '../support/async';
 import { warnOfCallback } from '../support/errors';
 

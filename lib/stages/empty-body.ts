@@ -1,15 +1,15 @@
-import { STALLED } from '../http/body/grounds';
+import { STALLED } from '../http/body/reasons';
 import { readJson } from '../http/body/json';
 import type { Middleware } from '../http/middleware';
 import { stateOf } from '../http/state';
-import type { Grounds } from '../limits/refusal';
+import type { RefusalReason } from '../support/refusal';
 import { isRecord } from '../support/options';
 import type { BodyContext } from './body-options';
 
 /** Room for `{}` however it is spaced or compressed. */
 const MAX_BYTES = 1024;
 
-const NOT_ALLOWED: Grounds = {
+const NOT_ALLOWED: RefusalReason = {
   status: 400,
   error: 'body_not_allowed',
   message: 'This request takes no body. Send none, or {}.',

@@ -1,11 +1,11 @@
 import { contentEncoding, declaredBytes, wasRead } from '../http/body/facts';
-import { bodyTooLarge } from '../http/body/grounds';
+import { bodyTooLarge } from '../http/body/reasons';
 import { measureBody } from '../http/body/measure';
 import { chain, type FrameworkRequest, type Middleware } from '../http/middleware';
 import { stateOf, type RequestState } from '../http/state';
 import { validationFailed } from '../schemas/compile';
 import { isTooDeep, TOO_DEEP } from '../schemas/depth';
-import type { Grounds } from '../limits/refusal';
+import type { RefusalReason } from '../support/refusal';
 import { optionError } from '../support/errors';
 import { checkFields } from '../support/options';
 import { BODY_FIELDS, bodyContextAlone, type BodyOptions, type BodyContext } from './body-options';
@@ -29,7 +29,7 @@ export function sizeStage({ kind, maxBytes }: Cap, context: BodyContext): Middle
     const declared = declaredBytes(req);
     if (declared === 0) return next();
     const state = stateOf(req, res);
-    const done = (grounds?: Grounds): void =>
+    const done = (grounds?: RefusalReason): void =>
       grounds ? context.refuser.refuse(grounds, req, res, next) : next();
     if (kind === 'body') state.maxBodyBytes = Math.min(maxBytes, state.maxBodyBytes ?? Infinity);
 
@@ -45,8 +45,8 @@ export function sizeStage({ kind, maxBytes }: Cap, context: BodyContext): Middle
 function checkParsed(
   state: RequestState,
   maxBytes: number,
-  tooLarge: Grounds,
-): Grounds | undefined {
+  tooLarge: RefusalReason,
+): RefusalReason | undefined {
   const req: FrameworkRequest = state.req;
   let bytes =
     state.bodyBytes ?? (contentEncoding(req) === 'identity' ? declaredBytes(req) : undefined);

@@ -1,5 +1,5 @@
 import parseUrl from 'parseurl';
-import { overSize } from '../http/body/grounds';
+import { overSize } from '../http/body/reasons';
 import type { FrameworkRequest, Middleware } from '../http/middleware';
 import { Refuser } from '../http/refuse';
 import { compileVoice, VOICE_FIELDS, type Voice } from '../http/voice';

@@ -1,9 +1,15 @@
 import { parseDuration, type Duration } from '../counters/period';
 import type { KeyAnswer } from '../limits/keys';
-import type { LockTerms } from '../limits/lock';
+import type { LockTerms } from '../lockout/lock';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import { show } from '../support/errors';
-import { checkFields, checkName, checkPositive, demand, hasEntries } from '../support/options';
+import {
+  checkFields,
+  checkName,
+  checkPositive,
+  assertOption,
+  hasEntries,
+} from '../support/options';
 
 interface Terms {
   /** How many failures start a lock. */
@@ -40,8 +46,8 @@ export function compileKeyRules(name: string, options: LockoutOptions): KeyRule[
   checkFields(options, [...TERM_FIELDS, 'failed', 'keys', 'code'], where);
   const { failed, keys, code } = options;
   const example = 'a function, such as (req, res) => res.statusCode === 401';
-  demand(typeof failed === 'function', `${where}: failed`, example, failed);
-  demand(hasEntries(keys), `${where}: keys`, 'functions by name', keys);
+  assertOption(typeof failed === 'function', `${where}: failed`, example, failed);
+  assertOption(hasEntries(keys), `${where}: keys`, 'functions by name', keys);
   if (code !== undefined) checkName(code, `${where}: code`);
 
   return Object.entries(keys).map(([keyName, given]) => {
@@ -49,7 +55,7 @@ export function compileKeyRules(name: string, options: LockoutOptions): KeyRule[
     const own = typeof given === 'function' ? { key: given } : given;
     const at = `${where}, key ${show(keyName)}`;
     checkFields(own, ['key', ...TERM_FIELDS], at);
-    demand(typeof own.key === 'function', `${at}: key`, 'a function', own.key);
+    assertOption(typeof own.key === 'function', `${at}: key`, 'a function', own.key);
     const attempts = own.attempts ?? options.attempts;
     checkPositive(attempts, `${at}: attempts`);
     const withinMs = parseDuration(own.within ?? options.within, `${at}: within`);

@@ -3,13 +3,14 @@ import { beforeAnswer } from '../http/before-answer';
 import { forCallback, type Middleware, type Next } from '../http/middleware';
 import { Refuser } from '../http/refuse';
 import type { Checkpoint } from '../http/state';
-import { boundedKey, callerOf, explainingSlips, gaveNoKey, type Addresses } from '../limits/keys';
-import { Lock, type Answer, type Reservation } from '../limits/lock';
-import { locked, rateLimited, unavailable, type Grounds } from '../limits/refusal';
+import { boundedKey, callerOf, withAuthHint, gaveNoKey, type Addresses } from '../limits/keys';
+import { Lock, type Answer, type Reservation } from '../lockout/lock';
+import { locked, rateLimited, unavailable } from '../limits/limit-refusal';
+import type { RefusalReason } from '../support/refusal';
 import { attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
-import { fault, show, warnOfCallback } from '../support/errors';
-import { checkChoice, demand } from '../support/options';
+import { codedError, show, warnOfCallback } from '../support/errors';
+import { checkChoice, assertOption } from '../support/options';
 import type { KeyRule, LockoutOptions } from './lockout-options';
 
 /** Middleware that locks keys out after repeated failures of the handlers behind it. */
@@ -67,7 +68,7 @@ export function lockoutStage(
     const names = rules.map((rule) => rule.name);
     checkChoice(keyName, names, 'the key name to unlock');
     const caller = callerOf(key);
-    demand(caller !== undefined, 'the key to unlock', 'a string or a number', key);
+    assertOption(caller !== undefined, 'the key to unlock', 'a string or a number', key);
     const index = names.indexOf(keyName);
     const address = addresses.areKeyedBy(rules[index].key) && addresses.normalize(caller);
     await locks[index].lift(boundedKey(address || caller));
@@ -86,9 +87,9 @@ function keyReader(
   const noKey = (what: string): Error => {
     const problem = `key ${show(name)} of lockout ${show(lockout)} ${what}`;
     const fix = 'Mount the lockout after a schema that requires a string there';
-    return Object.assign(fault('QUOTAGATE_NO_KEY', `${problem}. ${fix}`), { status: 400 });
+    return Object.assign(codedError('QUOTAGATE_NO_KEY', `${problem}. ${fix}`), { status: 400 });
   };
-  const ask = addresses.areKeyedBy(key) ? addresses.of : explainingSlips(key, noKey);
+  const ask = addresses.areKeyedBy(key) ? addresses.of : withAuthHint(key, noKey);
   return async (req) => {
     const answer = await ask(forCallback(req));
     const caller = callerOf(answer);
@@ -97,7 +98,7 @@ function keyReader(
   };
 }
 
-function groundsOf(answers: readonly Answer[], code: string): Grounds | undefined {
+function groundsOf(answers: readonly Answer[], code: string): RefusalReason | undefined {
   const waitsSec = answers.flatMap((answer) => (answer.state === 'locked' ? answer.waitSec : []));
   if (waitsSec.length > 0) return locked(Math.max(...waitsSec), code);
   if (answers.some(({ state }) => state === 'unavailable')) return unavailable(1);

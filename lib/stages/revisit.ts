@@ -6,7 +6,7 @@ import { refundAndReport } from '../http/usage';
 import type { Bill } from '../limits/bill';
 import type { Cost } from '../limits/cost';
 import { after, attempt, type MaybePromise } from '../support/async';
-import { fault, show } from '../support/errors';
+import { codedError, show } from '../support/errors';
 import type { Cap } from './cap';
 import { refuseDenied } from './denied';
 import type { CountingTerms } from './make-free';
@@ -87,5 +87,8 @@ function checkTerms(terms: LateTerms, { req }: RequestState, visit: Visit): Mayb
 
 function tooLate(setting: string): never {
   const problem = `${setting} comes too late, because the gate has already dealt with this request`;
-  throw fault('QUOTAGATE_TOO_LATE', `${problem}; move the setting to the gate's routes option`);
+  throw codedError(
+    'QUOTAGATE_TOO_LATE',
+    `${problem}; move the setting to the gate's routes option`,
+  );
 }

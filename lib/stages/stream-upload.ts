@@ -1,14 +1,14 @@
 import type { ServerResponse } from 'node:http';
 import { declaredBytes } from '../http/body/facts';
-import { overSize } from '../http/body/grounds';
+import { overSize } from '../http/body/reasons';
 import { tapBody } from '../http/body/tap';
 import type { Middleware } from '../http/middleware';
-import type { Grounds } from '../limits/refusal';
-import { fault } from '../support/errors';
+import type { RefusalReason } from '../support/refusal';
+import { codedError } from '../support/errors';
 import type { BodyContext } from './body-options';
 import type { Cap } from './cap';
 
-export function uploadTooLarge(maxBytes: number): Grounds {
+export function uploadTooLarge(maxBytes: number): RefusalReason {
   return overSize(413, 'payload_too_large', 'The upload', maxBytes);
 }
 
@@ -26,7 +26,8 @@ export function streamUploadStage(
     if (bytes > maxBytes) return context.refuser.refuse(tooLarge, req, res, next);
 
     const overflow = (): void => {
-      const abort = (): unknown => req.destroy(fault('QUOTAGATE_UPLOAD_ABORTED', tooLarge.message));
+      const abort = (): unknown =>
+        req.destroy(codedError('QUOTAGATE_UPLOAD_ABORTED', tooLarge.message));
       if (res.headersSent) return void abort();
       // Aborting the request closes its socket, so that waits until the client has had the 413.
       req.socket.once('close', abort);

@@ -1,7 +1,7 @@
 import { checkCost, type Cost } from '../limits/cost';
 import type { Meter } from '../limits/meter';
 import { Tariff } from '../limits/tariff';
-import { fault, show, showAll } from '../support/errors';
+import { codedError, show, showAll } from '../support/errors';
 import { checkChoice } from '../support/options';
 import type { BucketChoice } from './select-bucket';
 
@@ -21,7 +21,7 @@ export function compileTariffs(meter: Meter, cost: Cost | undefined, prefix = ''
     const problem =
       bucket === undefined ? 'no bucket was selected' : `there is no bucket ${show(bucket)}`;
     const known = showAll(meter.buckets.keys());
-    throw fault('QUOTAGATE_UNKNOWN_BUCKET', `${problem}; the buckets are ${known}`);
+    throw codedError('QUOTAGATE_UNKNOWN_BUCKET', `${problem}; the buckets are ${known}`);
   };
 }
 

@@ -5,7 +5,7 @@ import { stateOf } from '../http/state';
 import { refundAndReport } from '../http/usage';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
-import { demand } from '../support/options';
+import { assertOption } from '../support/options';
 
 /**
  * Runs `middleware`, and hands the request's charge back if it answers or passes an error. For
@@ -15,7 +15,12 @@ export function uncounted<
   Req extends IncomingMessage = GateRequest,
   Res extends ServerResponse = GateResponse,
 >(middleware: (req: Req, res: Res, next: Next) => unknown): Middleware {
-  demand(typeof middleware === 'function', "uncounted's argument", 'a middleware', middleware);
+  assertOption(
+    typeof middleware === 'function',
+    "uncounted's argument",
+    'a middleware',
+    middleware,
+  );
   return function uncounted(req, res, next) {
     const state = stateOf(req, res);
     let hasPassed = false;

@@ -54,6 +54,10 @@ export class MemoryStore implements Store {
     return { charged: true, used, full };
   }
 
+  add(counters: readonly Counter[], nowMs: number): ChargeResult {
+    return this.charge(counters, nowMs);
+  }
+
   refund(counters: readonly Counter[], nowMs: number): void {
     for (const counter of counters) this.table.refund(counter, nowMs);
   }

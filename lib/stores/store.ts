@@ -30,6 +30,24 @@ export interface Store {
 
   /** The longest that the store can keep a counter, in ms. Default: no bound. */
   readonly maxLifetimeMs?: number;
+
+  /** The largest number that a counter can hold. Default: `Number.MAX_SAFE_INTEGER`. */
+  readonly maxCount?: number;
+
+  /** The default of the gate's `storeTimeoutMs`. Default: 250. */
+  readonly timeoutMs?: number;
+
+  /**
+   * Names the part of the store that holds a counter, where one part can fail without the others.
+   * It must be quick, and give a bounded number of names. Default: the store is one part.
+   */
+  partitionOf?(counter: Counter): string | number;
+
+  /** The store's own time, in epoch ms, by which processes with different clocks can agree. */
+  time?(): PromiseLike<number>;
+
+  /** Ends the connections that the store itself opened. A later call may open them again. */
+  close?(): MaybePromise<void>;
 }
 
 export interface ChargeResult {
@@ -39,6 +57,15 @@ export interface ChargeResult {
   readonly used: readonly Tally[];
   /** The store had no room for a new counter. If not `charged`, the caller gets a 503. */
   readonly full?: boolean;
+}
+
+/**
+ * A failure that is no outage: the store answered, and changed nothing. `'counter'` concerns this
+ * call's counters alone, as an overflow does. `'access'` means that the store turned the app away,
+ * as for a wrong password or a missing permission.
+ */
+export interface RejectionError extends Error {
+  readonly rejected: 'counter' | 'access';
 }
 
 /**

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 
 /** The `code` of an error that quotagate passes to `next`, or rejects with. */
-export type FaultCode =
+export type ErrorCode =
   | 'QUOTAGATE_NO_KEY'
   | 'QUOTAGATE_NO_ADDRESS'
   | 'QUOTAGATE_UNKNOWN_PLAN'
@@ -10,7 +10,12 @@ export type FaultCode =
   | 'QUOTAGATE_BAD_LIMIT'
   | 'QUOTAGATE_TOO_LATE'
   | 'QUOTAGATE_UPLOAD_ABORTED'
-  | 'QUOTAGATE_STORE_DOWN';
+  | 'QUOTAGATE_BAD_ORDER'
+  | 'QUOTAGATE_UNSUPPORTED'
+  | 'QUOTAGATE_STORE_DOWN'
+  | 'QUOTAGATE_STORE_REJECTED'
+  | 'QUOTAGATE_COUNTER_REJECTED'
+  | 'QUOTAGATE_USAGE_LOST';
 
 export type WarningCode =
   | 'QUOTAGATE_TRUST_PROXY'
@@ -18,7 +23,7 @@ export type WarningCode =
   | 'QUOTAGATE_STORE_FULL'
   | 'QUOTAGATE_CALLBACK_FAILED';
 
-export function fault(code: FaultCode, message: string): Error {
+export function codedError(code: ErrorCode, message: string): Error {
   return Object.assign(new Error(`quotagate: ${message}`), { code });
 }
 

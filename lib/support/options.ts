@@ -13,13 +13,18 @@ export function isWhole(value: unknown, least = 0): value is number {
 }
 
 /** Throws unless `ok`, saying what `option` must be. */
-export function demand(ok: boolean, option: string, expected: string, given: unknown): asserts ok {
+export function assertOption(
+  ok: boolean,
+  option: string,
+  expected: string,
+  given: unknown,
+): asserts ok {
   if (!ok) throw optionError(`${option} must be ${expected}, not ${show(given)}`);
 }
 
 /** Throws unless `options` is an object whose fields are all `known`. */
 export function checkFields(options: unknown, known: readonly string[], where: string): void {
-  demand(isRecord(options), where, 'an object', options);
+  assertOption(isRecord(options), where, 'an object', options);
   for (const field of Object.keys(options)) {
     if (known.includes(field)) continue;
     throw optionError(`unknown name ${show(field)} in ${where}; use one of ${showAll(known)}`);
@@ -27,22 +32,27 @@ export function checkFields(options: unknown, known: readonly string[], where: s
 }
 
 export function checkChoice(value: unknown, choices: readonly string[], option: string): void {
-  demand(choices.includes(value as string), option, `one of ${showAll(choices)}`, value);
+  assertOption(choices.includes(value as string), option, `one of ${showAll(choices)}`, value);
 }
 
 export function checkPositive(value: unknown, option: string): void {
-  demand(isWhole(value, 1), option, 'a whole number from 1', value);
+  assertOption(isWhole(value, 1), option, 'a whole number from 1', value);
 }
 
 /** Throws unless each of `callbacks` is a function or is not given. */
 export function checkCallbacks(callbacks: Record<string, unknown>, prefix = ''): void {
   for (const [name, value] of Object.entries(callbacks)) {
-    demand(value === undefined || typeof value === 'function', prefix + name, 'a function', value);
+    assertOption(
+      value === undefined || typeof value === 'function',
+      prefix + name,
+      'a function',
+      value,
+    );
   }
 }
 
 /** Names go into headers and store keys. */
 export function checkName(name: unknown, option: string): asserts name is string {
   const ok = typeof name === 'string' && /^[ -~]{1,64}$/.test(name);
-  demand(ok, option, '1 to 64 printable ASCII characters', name);
+  assertOption(ok, option, '1 to 64 printable ASCII characters', name);
 }

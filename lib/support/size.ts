@@ -1,4 +1,4 @@
-import { demand, isWhole } from './options';
+import { assertOption, isWhole } from './options';
 
 /** A number of bytes, or text such as `'64kb'` or `'1.5mb'`. 1 kb is 1,024 bytes. */
 export type Size = number | string;
@@ -10,7 +10,7 @@ export function parseSize(size: Size, option: string): number {
   const bytes = match
     ? Math.floor(Number(match[1]) * UNIT_BYTES[(match[2] ?? '').toLowerCase()])
     : size;
-  demand(isWhole(bytes), option, "a number of bytes or a size such as '64kb'", size);
+  assertOption(isWhole(bytes), option, "a number of bytes or a size such as '64kb'", size);
   return bytes;
 }
 

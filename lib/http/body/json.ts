@@ -3,11 +3,11 @@ import { TextDecoder } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
 import { parse as parseContentType } from 'content-type';
 import getRawBody from 'raw-body';
-import type { Grounds } from '../../limits/refusal';
+import type { RefusalReason } from '../../support/refusal';
 import type { FrameworkRequest } from '../middleware';
 import type { RequestState } from '../state';
 import { contentEncoding, declaredBytes, wasRead } from './facts';
-import { bodyTooLarge, invalidJson, STALLED, unsupportedMedia } from './grounds';
+import { bodyTooLarge, invalidJson, STALLED, unsupportedMedia } from './reasons';
 
 export interface JsonReading {
   readonly maxBytes: number;
@@ -17,9 +17,9 @@ export interface JsonReading {
 }
 
 /** Gets the body's value, which is `undefined` if there is none; or why it has no value. */
-export type JsonDone = (grounds: Grounds | undefined, value?: unknown) => void;
+export type JsonDone = (grounds: RefusalReason | undefined, value?: unknown) => void;
 
-type BytesDone = (grounds: Grounds | undefined, bytes: Buffer) => void;
+type BytesDone = (grounds: RefusalReason | undefined, bytes: Buffer) => void;
 
 const NO_BYTES = Buffer.alloc(0);
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
@@ -92,7 +92,7 @@ function parseJson(
   req: IncomingMessage,
   bytes: Buffer,
   { anyType }: JsonReading,
-): { grounds?: Grounds; value?: unknown } {
+): { grounds?: RefusalReason; value?: unknown } {
   const { type, parameters } = parseContentType(req.headers['content-type'] ?? '');
   if (!anyType && type !== 'application/json' && !type.endsWith('+json')) {
     return { grounds: unsupportedMedia('Send the body as Content-Type: application/json.') };

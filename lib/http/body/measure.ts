@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage } from 'node:http';
-import type { Grounds } from '../../limits/refusal';
-import { bodyTooLarge, STALLED } from './grounds';
+import type { RefusalReason } from '../../support/refusal';
+import { bodyTooLarge, STALLED } from './reasons';
 import { tapBody } from './tap';
 
 /**
@@ -12,7 +12,7 @@ export function measureBody(
   req: IncomingMessage,
   maxBytes: number,
   timeoutMs: number,
-  done: (grounds?: Grounds) => void,
+  done: (grounds?: RefusalReason) => void,
 ): void {
   let bytes = req.readableLength;
   if (bytes > maxBytes) return done(bodyTooLarge(maxBytes));
@@ -24,12 +24,12 @@ export function measureBody(
     clearTimeout(timer);
     req.off('close', stop);
   };
-  const finish = (grounds?: Grounds): void => {
+  const finish = (grounds?: RefusalReason): void => {
     stop();
     resume(grounds);
   };
   // The tap runs in the socket's async context, and inside Node's parser.
-  const resume = AsyncResource.bind((grounds?: Grounds) => process.nextTick(done, grounds));
+  const resume = AsyncResource.bind((grounds?: RefusalReason) => process.nextTick(done, grounds));
   const timer = setTimeout(finish, timeoutMs, STALLED);
   const untap = tapBody(req, (chunk, pass) => {
     pass(chunk);

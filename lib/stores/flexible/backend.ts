@@ -1,5 +1,5 @@
 import { optionError } from '../../support/errors';
-import { demand } from '../../support/options';
+import { assertOption } from '../../support/options';
 
 /** The part of a rate-limiter-flexible limiter that the store uses. */
 export interface FlexibleLimiter {
@@ -27,7 +27,12 @@ const UNFIT_BACKENDS: readonly [RegExp, string][] = [
 export function checkBackend(limiter: FlexibleLimiter): number {
   const methods = ['penalty', 'reward', 'get', 'delete'] as const;
   const isLimiter = methods.every((method) => typeof limiter?.[method] === 'function');
-  demand(isLimiter, "flexibleStore's limiter", 'a single rate-limiter-flexible limiter', limiter);
+  assertOption(
+    isLimiter,
+    "flexibleStore's limiter",
+    'a single rate-limiter-flexible limiter',
+    limiter,
+  );
 
   const classes = classNames(limiter);
   for (const name of classes) {

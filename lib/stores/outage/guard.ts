@@ -1,14 +1,13 @@
 import type { Counter, Tally } from '../../counters/counter';
 import { asError, isThenable, type MaybePromise } from '../../support/async';
-import { fault } from '../../support/errors';
-import type { Ledger, Receipt } from '../ledger';
+import { codedError } from '../../support/errors';
+import type { GateStore, StoreDecision } from '../gate-store';
 import type { ChargeResult, Store } from '../store';
+import type { StoreOperation } from '../store-events';
+import type { OutagePolicy } from '../store-options';
 import { Deadlines } from './deadlines';
 import { Recovery, type RecoveryOptions } from './recovery';
 import { StandIn } from './stand-in';
-
-export type OutagePolicy = 'local' | 'allow' | 'deny';
-export type StoreOperation = 'charge' | 'refund' | 'read' | 'reset';
 
 export interface GuardOptions extends RecoveryOptions {
   readonly maxLocalKeys: number;
@@ -22,7 +21,7 @@ export class Guard {
   private readonly recovery: Recovery;
   private readonly deadlines: Deadlines;
   /** Refunds that wait to hear whether their charge ever reached the store. */
-  private readonly heldRefunds = new WeakMap<Receipt, Counter[]>();
+  private readonly heldRefunds = new WeakMap<StoreDecision, Counter[]>();
 
   constructor(
     private readonly store: Store,
@@ -37,9 +36,10 @@ export class Guard {
     return this.recovery.isDown;
   }
 
-  ledger(policy: OutagePolicy): Ledger {
+  ledger(policy: OutagePolicy): GateStore {
     return {
       charge: (counters, nowMs) => this.charge(counters, nowMs, policy),
+      add: (counters, nowMs) => this.charge(counters, nowMs, 'local'),
       refund: (counters, nowMs, receipt) => this.refund(counters, nowMs, receipt),
       read: (counters, nowMs) => this.read(counters, nowMs, policy),
       reset: (counters, nowMs) => this.reset(counters, nowMs),
@@ -50,13 +50,13 @@ export class Guard {
     counters: readonly Counter[],
     nowMs: number,
     policy: OutagePolicy,
-  ): MaybePromise<Receipt> {
+  ): MaybePromise<StoreDecision> {
     if (this.isDown) {
       const receipt = this.decideHere(counters, nowMs, policy);
-      if (receipt.charged && !receipt.blind) this.standIn.owe(counters, 1);
+      if (receipt.charged && !receipt.uncounted) this.standIn.owe(counters, 1);
       return receipt;
     }
-    return this.call<ChargeResult, Receipt>(
+    return this.call<ChargeResult, StoreDecision>(
       'charge',
       counters,
       nowMs,
@@ -69,22 +69,26 @@ export class Guard {
     );
   }
 
-  private decideHere(counters: readonly Counter[], nowMs: number, policy: OutagePolicy): Receipt {
+  private decideHere(
+    counters: readonly Counter[],
+    nowMs: number,
+    policy: OutagePolicy,
+  ): StoreDecision {
     if (policy === 'local') return this.standIn.charge(counters, nowMs);
-    return { charged: policy === 'allow', used: [], blind: true };
+    return { charged: policy === 'allow', used: [], uncounted: true };
   }
 
   /** Once the store says what it made of a charge that was decided here, owes it the difference. */
   private reconcile(
     counters: readonly Counter[],
-    receipt: Receipt,
+    receipt: StoreDecision,
     reply: PromiseLike<ChargeResult>,
-  ): Receipt {
+  ): StoreDecision {
     const refunds: Counter[] = [];
     this.heldRefunds.set(receipt, refunds);
     void this.recovery.follow(reply, ({ charged }) => {
       this.heldRefunds.delete(receipt);
-      if (receipt.charged && !receipt.blind) this.standIn.owe(counters, 1);
+      if (receipt.charged && !receipt.uncounted) this.standIn.owe(counters, 1);
       if (charged) this.standIn.owe(counters, -1);
       this.standIn.owe(refunds, -1);
     });
@@ -94,7 +98,7 @@ export class Guard {
   private refund(
     counters: readonly Counter[],
     nowMs: number,
-    receipt: Receipt,
+    receipt: StoreDecision,
   ): MaybePromise<void> {
     this.standIn.refund(counters, nowMs);
     const held = this.heldRefunds.get(receipt);
@@ -120,7 +124,9 @@ export class Guard {
 
   private reset(counters: readonly Counter[], nowMs: number): MaybePromise<void> {
     const refuse = (): Promise<never> =>
-      Promise.reject(fault('QUOTAGATE_STORE_DOWN', 'the store is down; reset when it is back'));
+      Promise.reject(
+        codedError('QUOTAGATE_STORE_DOWN', 'the store is down; reset when it is back'),
+      );
     if (this.isDown) return refuse();
     return this.call('reset', counters, nowMs, () => this.standIn.forget(counters), refuse);
   }

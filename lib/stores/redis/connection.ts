@@ -1,5 +1,5 @@
 import { asError } from '../../support/async';
-import { demand } from '../../support/options';
+import { assertOption } from '../../support/options';
 import { SCRIPT, SCRIPT_SHA } from './script';
 
 interface IoRedis {
@@ -24,7 +24,7 @@ export interface Connection {
 
 export function connectionOf(client: RedisClient): Connection {
   const isClient = Object(client) === client && ('evalSha' in client || 'evalsha' in client);
-  demand(isClient, "redisStore's client", 'an ioredis or node-redis client', client);
+  assertOption(isClient, "redisStore's client", 'an ioredis or node-redis client', client);
   if ('evalSha' in client) {
     return {
       isCluster: 'masters' in client,

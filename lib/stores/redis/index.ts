@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { checkFields, demand } from '../../support/options';
+import { checkFields, assertOption } from '../../support/options';
 import { resumable } from '../retry';
 import type { Store } from '../store';
 import { ClusterStore } from './cluster';
@@ -20,7 +20,12 @@ export interface RedisStoreOptions {
 export function redisStore(client: RedisClient, options: RedisStoreOptions = {}): Store {
   checkFields(options, ['prefix'], "redisStore's options");
   const { prefix = 'quotagate:' } = options;
-  demand(typeof prefix === 'string' && !/[{}]/.test(prefix), 'prefix', 'free of braces', prefix);
+  assertOption(
+    typeof prefix === 'string' && !/[{}]/.test(prefix),
+    'prefix',
+    'free of braces',
+    prefix,
+  );
   const connection = connectionOf(client);
   const senderId = randomBytes(12).toString('hex');
   if (connection.isCluster) {

@@ -3,16 +3,18 @@ import type { MaybePromise } from '../support/async';
 import type { ChargeResult } from './store';
 
 /** A store as the gate uses it: only `reset` can fail, and no call waits for long. */
-export interface Ledger {
-  charge(counters: readonly Counter[], nowMs: number): MaybePromise<Receipt>;
+export interface GateStore {
+  charge(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision>;
+  /** Records usage that has already happened. Whatever the outage policy, it is kept. */
+  add(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision>;
   /** `receipt` is that of the charge being handed back. */
-  refund(counters: readonly Counter[], nowMs: number, receipt: Receipt): MaybePromise<void>;
+  refund(counters: readonly Counter[], nowMs: number, receipt: StoreDecision): MaybePromise<void>;
   /** Gives nothing while the store is down, unless the process limits by itself. */
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined>;
   reset(counters: readonly Counter[], nowMs: number): MaybePromise<void>;
 }
 
-export interface Receipt extends ChargeResult {
+export interface StoreDecision extends ChargeResult {
   /** The store is down and nothing was counted: `used` is empty, and `charged` is the policy's. */
-  readonly blind?: boolean;
+  readonly uncounted?: boolean;
 }

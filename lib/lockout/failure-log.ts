@@ -1,6 +1,6 @@
 import { openCounter, type Counter, type Window } from '../counters/counter';
 import { Series } from '../counters/series';
-import type { Ledger } from '../stores/ledger';
+import type { GateStore } from '../stores/gate-store';
 
 /** Keeps a time, and the sum of a few, inside the 32 bits of an SQL counter. */
 const MAX_TICKS = 2 ** 28;
@@ -9,7 +9,7 @@ const MAX_TICKS = 2 ** 28;
 export class Unavailable extends Error {}
 
 export async function readCounts(
-  ledger: Ledger,
+  ledger: GateStore,
   counters: readonly Counter[],
   nowMs: number,
 ): Promise<readonly number[]> {
@@ -34,7 +34,7 @@ export class FailureLog {
   constructor(
     names: readonly string[],
     spanMs: number,
-    private readonly ledger: Ledger,
+    private readonly ledger: GateStore,
   ) {
     const seriesOf = (part: string): Series => new Series([...names, part], spanMs, 'calendar', 2);
     this.series = seriesOf('entries');

@@ -1,56 +1,23 @@
+import type { RefusalReason } from '../support/refusal';
 import type { Bill, Denial } from './bill';
 import type { Plans } from './plans';
 import { rfc3339 } from './usage';
-
-/** Why a request was turned away. Less `status`, this is the JSON body of the answer. */
-export interface Refusal {
-  status: number;
-  /** A stable code, such as `rate_limited`. */
-  error: string;
-  message: string;
-  request_id: string;
-  retry_after_sec?: number;
-  plan?: string;
-  limit?: number;
-  used?: number;
-  cost?: number;
-  reset?: string;
-  upgrade_hint?: string;
-  details?: RefusalDetails;
-}
-
-export interface RefusalDetails {
-  max_bytes?: number;
-  max_kb?: number;
-  retry_after_sec?: number;
-  in?: 'body' | 'query' | 'params';
-  /** The path to the value, such as `items.2.title`. Empty for the whole. */
-  field?: string;
-  rule?: string;
-  limit?: number | string;
-}
-
-/** A refusal before it is put in the caller's language and given a request id. */
-export interface Grounds extends Omit<Refusal, 'request_id'> {
-  /** The value of `Retry-After`, if it is to be sent. */
-  retryAfterSec?: number;
-}
 
 /** Text, or a function of the caller's plan that may give none. */
 export type UpgradeHint<Plan extends string = string> =
   string | { hint(plan: Plan): string | undefined }['hint'];
 
-export function rateLimited(waitSec: number, error = 'rate_limited'): Grounds {
+export function rateLimited(waitSec: number, error = 'rate_limited'): RefusalReason {
   const message = `Too many requests. Try again in ${seconds(waitSec)}.`;
   return { status: 429, error, message, retry_after_sec: waitSec, retryAfterSec: waitSec };
 }
 
-export function locked(waitSec: number, error: string): Grounds {
+export function locked(waitSec: number, error: string): RefusalReason {
   const message = `Too many failed attempts. Try again in ${seconds(waitSec)}.`;
   return { status: 429, error, message, details: { retry_after_sec: waitSec } };
 }
 
-export function unavailable(waitSec: number): Grounds {
+export function unavailable(waitSec: number): RefusalReason {
   const message = 'Usage cannot be checked right now. Try again shortly.';
   return { status: 503, error: 'limiter_unavailable', message, retryAfterSec: waitSec };
 }
@@ -62,7 +29,7 @@ export function mentionsPlan(denial: Denial): boolean {
   );
 }
 
-export function groundsOf(denial: Denial, plan?: string, upgrade_hint?: string): Grounds {
+export function groundsOf(denial: Denial, plan?: string, upgrade_hint?: string): RefusalReason {
   if (denial.reason === 'unavailable') return unavailable(denial.waitSec);
   const { rule, capacity: limit, used, cost, resetMs } = denial.line;
   if (denial.reason === 'too-costly') {

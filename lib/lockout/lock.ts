@@ -1,10 +1,10 @@
 import { openCounter, withCost, type Counter } from '../counters/counter';
 import { Series } from '../counters/series';
-import type { Receipt } from '../stores/ledger';
-import type { Books } from './books';
+import type { StoreDecision } from '../stores/gate-store';
+import type { StoreAccess } from '../stores/store-access';
 import { FailureLog, readCounts, Unavailable } from './failure-log';
-import { checkStoreHolds } from './limit';
-import { secondsUntil } from './verdict';
+import { checkStoreHolds } from '../stores/check-holds';
+import { secondsUntil } from '../counters/period';
 
 export interface LockTerms {
   readonly attempts: number;
@@ -39,20 +39,20 @@ export class Lock {
   constructor(
     private readonly names: readonly [lockout: string, key: string],
     private readonly terms: LockTerms,
-    private readonly books: Books,
+    private readonly books: StoreAccess,
   ) {
     const path = [books.gateName, ...names];
     this.inFlight = new Series([...path, 'in-flight'], terms.withinMs, 'calendar', 2);
-    this.log = new FailureLog(path, terms.withinMs + terms.lockForMs, books.strictLedger);
+    this.log = new FailureLog(path, terms.withinMs + terms.lockForMs, books.strictCounters);
     checkStoreHolds(books.store, this.log.series, `lockout '${names[0]}'`);
   }
 
   async reserve(key: string): Promise<Answer> {
     const nowMs = this.books.now();
     const counter = { ...openCounter(this.inFlight.at(nowMs), key, 1), limit: this.terms.attempts };
-    const receipt = await this.books.strictLedger.charge([counter], nowMs);
+    const receipt = await this.books.strictCounters.charge([counter], nowMs);
     if (receipt.full) this.books.reportFull(this.names[0], nowMs);
-    if (!receipt.charged && (receipt.blind || receipt.full)) return { state: 'unavailable' };
+    if (!receipt.charged && (receipt.uncounted || receipt.full)) return { state: 'unavailable' };
     const reservation = this.reservation(counter, receipt);
     const refusal = await this.judge(key, receipt, nowMs).catch((error: unknown): Answer => {
       if (error instanceof Unavailable) return { state: 'unavailable' };
@@ -66,14 +66,18 @@ export class Lock {
   /** Lifts the key's lock and forgets its attempts. */
   async lift(key: string): Promise<void> {
     const nowMs = this.books.now();
-    await this.books.strictLedger.reset(this.inFlightCounters(key, nowMs, [-1, 0, 1]), nowMs);
+    await this.books.strictCounters.reset(this.inFlightCounters(key, nowMs, [-1, 0, 1]), nowMs);
     await this.log.clear(key, nowMs);
   }
 
-  private async judge(key: string, receipt: Receipt, nowMs: number): Promise<Answer | undefined> {
+  private async judge(
+    key: string,
+    receipt: StoreDecision,
+    nowMs: number,
+  ): Promise<Answer | undefined> {
     const { attempts, withinMs, lockForMs } = this.terms;
     const neighbours = this.inFlightCounters(key, nowMs, [-1, 1]);
-    const [before, after] = await readCounts(this.books.strictLedger, neighbours, nowMs);
+    const [before, after] = await readCounts(this.books.strictCounters, neighbours, nowMs);
     const failuresMs = await this.log.latest(key, attempts, nowMs);
 
     const [lastMs] = failuresMs;
@@ -88,10 +92,10 @@ export class Lock {
     return receipt.charged && inFlight <= room ? undefined : { state: 'busy' };
   }
 
-  private reservation(counter: Counter, receipt: Receipt): Reservation {
+  private reservation(counter: Counter, receipt: StoreDecision): Reservation {
     const { books, log, names } = this;
     const release = async (): Promise<void> =>
-      books.strictLedger.refund([withCost(counter, 1)], books.now(), receipt);
+      books.strictCounters.refund([withCost(counter, 1)], books.now(), receipt);
     return {
       release,
       async fail() {

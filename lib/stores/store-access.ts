@@ -1,11 +1,18 @@
-import type { Ledger } from '../stores/ledger';
-import { memoryStore, MemoryStore } from '../stores/memory';
-import { Guard, type GuardOptions, type OutagePolicy } from '../stores/outage/guard';
-import type { Store } from '../stores/store';
+import type { GateStore } from './gate-store';
+import { memoryStore, MemoryStore } from './memory';
+import { Guard, type GuardOptions } from './outage/guard';
+import type { Store } from './store';
 import { optionError, show, warn } from '../support/errors';
-import { checkCallbacks, checkChoice, checkName, checkPositive, demand } from '../support/options';
-import type { Events } from './events';
-import type { CountingOptions } from './meter-options';
+import {
+  checkCallbacks,
+  checkChoice,
+  checkName,
+  checkPositive,
+  assertOption,
+} from '../support/options';
+import type { Emitter } from '../support/emitter';
+import type { StoreEvents } from './store-events';
+import type { OutagePolicy, StoreOptions } from './store-options';
 
 const FULL_QUIET_MS = 60_000;
 
@@ -18,19 +25,19 @@ const DURING_OUTAGE: Record<OutagePolicy, string> = {
 let unnamedGates = 0;
 
 /** A gate's store and clock, and the reporting of the store's trouble. */
-export class Books {
+export class StoreAccess {
   readonly gateName: string;
   readonly store: Store;
   readonly now: () => number;
-  readonly ledger: Ledger;
+  readonly counters: GateStore;
   /** Goes on counting in an outage even where the gate's policy is to let all in. */
-  readonly strictLedger: Ledger;
+  readonly strictCounters: GateStore;
   private readonly guard: Guard | undefined;
   private lastFullMs = -Infinity;
 
   constructor(
-    options: CountingOptions,
-    private readonly events: Events,
+    options: StoreOptions,
+    private readonly events: Pick<Emitter<StoreEvents>, 'emit' | 'listeners'>,
   ) {
     const { store = memoryStore(), name, now, whenStoreFails: policy = 'local' } = options;
     const { storeTimeoutMs = 250, maxLocalKeys = 250_000 } = options;
@@ -39,7 +46,7 @@ export class Books {
     checkPositive(storeTimeoutMs, 'storeTimeoutMs');
     checkPositive(maxLocalKeys, 'maxLocalKeys');
     checkCallbacks({ now });
-    if (now) demand(Number.isFinite(now()), 'the result of now', 'epoch milliseconds', now());
+    if (now) assertOption(Number.isFinite(now()), 'the result of now', 'epoch milliseconds', now());
     if (name !== undefined) checkName(name, 'name');
 
     this.store = store;
@@ -47,7 +54,7 @@ export class Books {
     // No name can hold this character, so an unnamed gate shares counters with no other.
     this.gateName = name ?? `\t${++unnamedGates}`;
     if (store instanceof MemoryStore) {
-      this.ledger = this.strictLedger = store;
+      this.counters = this.strictCounters = store;
       return;
     }
     if (name === undefined) {
@@ -55,9 +62,12 @@ export class Books {
     }
     const sizes = { timeoutMs: storeTimeoutMs, maxLocalKeys, now: this.now };
     this.guard = new Guard(store, { ...sizes, ...this.reporting(policy) });
-    this.ledger = this.guard.ledger(policy);
-    this.strictLedger = this.guard.ledger(policy === 'deny' ? policy : 'local');
+    this.counters = this.guard.ledger(policy);
+    this.strictCounters = this.guard.ledger(policy === 'deny' ? policy : 'local');
   }
+
+  /** Pending while `now` has yet to learn the shared store's time. It never rejects. */
+  clockSync: PromiseLike<void> | undefined = undefined;
 
   get isDown(): boolean {
     return this.guard?.isDown ?? false;

@@ -1,0 +1,27 @@
+import type { Store } from './store';
+
+export type OutagePolicy = 'local' | 'allow' | 'deny';
+
+export interface StoreOptions {
+  /** Where counters live. Default: `memoryStore()`. */
+  store?: Store;
+  /** This gate's namespace in the store. Required with any store but memory. */
+  name?: string;
+  /** While the store is down: limit in each process, let all in, or answer 503. Default: `'local'`. */
+  whenStoreFails?: OutagePolicy;
+  /** How long the store may take, in ms, before it counts as down. Default: 250. */
+  storeTimeoutMs?: number;
+  /** The most counters that a process takes over while the store is down. Default: 250,000. */
+  maxLocalKeys?: number;
+  /** The clock, in epoch ms. Every store follows it. Default: `Date.now`. */
+  now?: () => number;
+}
+
+export const STORE_FIELDS = [
+  'store',
+  'name',
+  'whenStoreFails',
+  'storeTimeoutMs',
+  'maxLocalKeys',
+  'now',
+] as const satisfies readonly (keyof StoreOptions)[];

@@ -1,0 +1,33 @@
+/** Why a request was turned away. Less `status`, this is the JSON body of the answer. */
+export interface Refusal {
+  status: number;
+  /** A stable code, such as `rate_limited`. */
+  error: string;
+  message: string;
+  request_id: string;
+  retry_after_sec?: number;
+  plan?: string;
+  limit?: number;
+  used?: number;
+  cost?: number;
+  reset?: string;
+  upgrade_hint?: string;
+  details?: RefusalDetails;
+}
+
+export interface RefusalDetails {
+  max_bytes?: number;
+  max_kb?: number;
+  retry_after_sec?: number;
+  in?: 'body' | 'query' | 'params' | 'headers';
+  /** The path to the value, such as `items.2.title`. Empty for the whole. */
+  field?: string;
+  rule?: string;
+  limit?: number | string;
+}
+
+/** A refusal before it is put in the caller's language and given a request id. */
+export interface RefusalReason extends Omit<Refusal, 'request_id'> {
+  /** The value of `Retry-After`, if it is to be sent. */
+  retryAfterSec?: number;
+}
