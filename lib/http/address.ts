@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isIPv4, isIPv6 } from 'node:net';
 import { IPv6 } from 'ipaddr.js';
-import type { Addresses } from '../limits/keys';
+import type { Callback, GateRequest } from '../support/callback';
 import { codedError, warn } from '../support/errors';
 import { assertOption, isWhole } from '../support/options';
 import type { FrameworkRequest } from './middleware';
@@ -9,6 +9,15 @@ import type { FrameworkRequest } from './middleware';
 export interface AddressOptions {
   /** How many leading bits of an IPv6 address name one client, 1 to 128. Default: 56. */
   ipv6Subnet?: number;
+}
+
+/** How a gate tells callers apart when they have no key. */
+export interface Addresses {
+  of(req: GateRequest): string;
+  /** Whether `key` counts by address: it is missing, or is `clientAddress`. */
+  areKeyedBy(key: Callback<unknown> | undefined): boolean;
+  /** An address as `of` would give it, or nothing if `text` is no address. */
+  normalize(text: string): string | undefined;
 }
 
 const DEFAULT_SUBNET = 56;
