@@ -1,11 +1,11 @@
-import type { AlgorithmName, Counter, Tally, Window } from './counter';
+import { GRACE_MS, type AlgorithmName, type Counter, type Tally, type Window } from './counter';
 
 /**
  * The arithmetic of one way to count. These are the reference definitions; the Redis script
  * repeats `used` and `add`. A charge fits when `used + cost <= limit`.
  */
 export interface Algorithm<T extends Tally = Tally> {
-  /** How much of the limit is taken, rounded up. */
+  /** How much of the limit is taken, as a whole number. */
   used(tally: T, window: Window, nowMs: number): number;
   /** The tally after adding `amount`, which is negative for a refund. Never below zero. */
   add(tally: T, window: Window, amount: number): T;
@@ -13,7 +13,7 @@ export interface Algorithm<T extends Tally = Tally> {
   fallsToMs(tally: T, window: Window, target: number): number;
 }
 
-const lengthMs = (window: Window): number => window.endMs - window.startMs;
+export const lengthMs = (window: Window): number => window.endMs - window.startMs;
 
 /** Counts from the window's start, and forgets at its end. */
 const calendar: Algorithm<number> = {
@@ -24,20 +24,23 @@ const calendar: Algorithm<number> = {
 
 type SlidingTally = readonly [current: number, previous: number];
 
-/** Counts this window, plus the share of the last one that is less than a window's length ago. */
+/**
+ * Counts this window, plus the share of the last one that is less than a window's length ago. A unit
+ * stops counting as soon as it begins to leave, so a caller who keeps an even pace is never refused.
+ */
 const sliding: Algorithm<SlidingTally> = {
   used: ([current, previous], window, nowMs) =>
-    current + Math.ceil((previous * (window.endMs - nowMs)) / lengthMs(window)),
+    current + Math.max(0, Math.ceil((previous * (window.endMs - nowMs)) / lengthMs(window)) - 1),
 
   add: ([current, previous], _window, amount) => [Math.max(0, current + amount), previous],
 
   fallsToMs([current, previous], window, target) {
     if (current > target) {
       const nextLengthMs = window.nextEndMs - window.endMs;
-      return window.nextEndMs - Math.floor((target * nextLengthMs) / current);
+      return window.nextEndMs - Math.floor(((target + 1) * nextLengthMs) / current);
     }
-    if (previous === 0) return window.startMs;
-    return window.endMs - Math.floor(((target - current) * lengthMs(window)) / previous);
+    const leftMs = Math.floor(((target + 1 - current) * lengthMs(window)) / previous);
+    return Math.max(window.startMs, window.endMs - leftMs);
   },
 };
 
@@ -62,16 +65,22 @@ const tokenBucket: Algorithm<BucketTally> = {
   },
 };
 
-export const algorithms: Record<AlgorithmName, Algorithm> = {
+export const algorithms: Record<AlgorithmName | 'concurrent', Algorithm> = {
   calendar,
   sliding,
   'token-bucket': tokenBucket,
+  // Slots are a plain count too. Who holds them, and until when, is in leases.ts.
+  concurrent: calendar,
 };
 
 /**
  * A stored bucket as it stands at `nowMs`. After a change of plan it refills at the faster of the
  * two rates until it is next charged: an upgrade shows at once, and a store that has dropped a
  * bucket which had refilled gives the same answer as one that has kept it.
+ *
+ * A bucket from up to `GRACE_MS` in the future was charged by a faster clock, and waits for this one:
+ * to follow each in turn would refill it at every change. From further ahead, the clock has stepped
+ * back, and the bucket goes on from `nowMs`.
  */
 export function refilled(
   stored: BucketTally | undefined,
@@ -81,7 +90,8 @@ export function refilled(
   if (stored === undefined) return [0, counter.refill, nowMs];
   const [level, storedRefill, atMs] = stored;
   const refill = Math.max(storedRefill, counter.refill);
-  return [Math.max(0, level - Math.max(0, nowMs - atMs) * refill), refill, Math.max(atMs, nowMs)];
+  if (atMs > nowMs) return [level, refill, atMs > nowMs + GRACE_MS ? nowMs : atMs];
+  return [Math.max(0, level - (nowMs - atMs) * refill), refill, nowMs];
 }
 
 /** The tally after `counter` is charged. A charged bucket takes on the counter's rate. */

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 
 export type AlgorithmName = 'calendar' | 'sliding' | 'token-bucket';
 
-/** One window of one limit. Every caller's counter in it shares this object. */
+/** One window of one limit. Its bounds can differ between callers who keep their own time. */
 export interface Window {
   /** Names the format version, gate, limit, period, algorithm and start. Printable ASCII. */
   readonly id: string;
@@ -10,6 +10,7 @@ export interface Window {
   readonly previousId: string;
   readonly algorithm: AlgorithmName;
   readonly startMs: number;
+  /** A concurrency limit has no windows: `endMs - startMs` is the length of a slot's lease. */
   readonly endMs: number;
   /** The end of the window after, which differs in length when windows are months. */
   readonly nextEndMs: number;
@@ -35,8 +36,8 @@ export interface Counter {
 }
 
 /**
- * What a counter holds. A calendar counter holds a number; `algorithms.ts` defines the lists that
- * the smooth ones hold.
+ * What a counter holds. A calendar counter holds a number, and a concurrency limit's the number of
+ * slots in use; `algorithms.ts` defines the lists that the smooth ones hold.
  */
 export type Tally = number | readonly number[];
 

@@ -1,5 +1,5 @@
-import { charged, fits } from '../counters/algorithms';
 import type { AlgorithmName, Counter, Tally } from '../counters/counter';
+import { admits, afterCharge } from '../counters/stored';
 import { checkChoice, checkFields, checkPositive } from '../support/options';
 import type { ChargeResult, Store } from './store';
 import { TallyTable } from './tally-table';
@@ -21,7 +21,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store {
 }
 
 export class MemoryStore implements Store {
-  readonly algorithms: readonly AlgorithmName[] = ['sliding', 'token-bucket'];
+  readonly algorithms = ['sliding', 'token-bucket', 'concurrent'] as readonly AlgorithmName[];
 
   constructor(
     private readonly table: TallyTable,
@@ -33,7 +33,8 @@ export class MemoryStore implements Store {
     const used = this.read(counters, nowMs);
     let full = false;
     for (let i = 0; i < counters.length; i++) {
-      if (!fits(used[i], counters[i], nowMs)) return { charged: false, used, full: false };
+      if (!admits(table.stored(counters[i], nowMs), used[i], counters[i], nowMs))
+        return { charged: false, used, full: false };
     }
     for (let i = 0; i < counters.length; i++) {
       const counter = counters[i];
@@ -45,11 +46,9 @@ export class MemoryStore implements Store {
     }
     for (let i = 0; i < counters.length; i++) {
       const counter = counters[i];
-      const tally = used[i];
-      if (isHeld(tally)) table.update(counter, (used[i] = tally + counter.cost));
-      else if (counter.cost > 0 && (!full || table.hasRoom(counter, nowMs))) {
-        table.set(counter, (used[i] = charged(tally, counter)), nowMs);
-      }
+      if (counter.cost === 0 || (full && !table.hasRoom(counter, nowMs))) continue;
+      table.store(counter, afterCharge(table.stored(counter, nowMs), counter, nowMs), nowMs);
+      used[i] = table.get(counter, nowMs);
     }
     return { charged: true, used, full };
   }

@@ -2,6 +2,7 @@ import type { GateStore } from './gate-store';
 import { memoryStore, MemoryStore } from './memory';
 import { Guard, type GuardOptions } from './outage/guard';
 import type { Store } from './store';
+import { StoreClock } from './store-clock';
 import { optionError, show, warn } from '../support/errors';
 import {
   checkCallbacks,
@@ -33,6 +34,8 @@ export class StoreAccess {
   /** Goes on counting in an outage even where the gate's policy is to let all in. */
   readonly strictCounters: GateStore;
   private readonly guard: Guard | undefined;
+  private readonly hasOwnClock: boolean;
+  private storeClock: StoreClock | undefined;
   private lastFullMs = -Infinity;
 
   constructor(
@@ -50,7 +53,8 @@ export class StoreAccess {
     if (name !== undefined) checkName(name, 'name');
 
     this.store = store;
-    this.now = now ? () => Math.floor(now()) : () => Date.now();
+    this.hasOwnClock = now !== undefined;
+    this.now = now ? () => Math.floor(now()) : () => this.storeClock?.now() ?? Date.now();
     // No name can hold this character, so an unnamed gate shares counters with no other.
     this.gateName = name ?? `\t${++unnamedGates}`;
     if (store instanceof MemoryStore) {
@@ -67,7 +71,20 @@ export class StoreAccess {
   }
 
   /** Pending while `now` has yet to learn the shared store's time. It never rejects. */
-  clockSync: PromiseLike<void> | undefined = undefined;
+  get clockSync(): PromiseLike<void> | undefined {
+    return this.storeClock?.sync();
+  }
+
+  /** Makes `now` the shared store's time, unless the app gave a clock or the store has none. */
+  followStoreClock(): void {
+    const time = this.store.time?.bind(this.store);
+    if (time && !this.hasOwnClock) this.storeClock ??= new StoreClock(time);
+  }
+
+  /** Ends the connections that the store opened. */
+  async close(): Promise<void> {
+    await this.store.close?.();
+  }
 
   get isDown(): boolean {
     return this.guard?.isDown ?? false;

@@ -1,12 +1,22 @@
-import { algorithms, refilled, type BucketTally } from '../counters/algorithms';
+import type { BucketTally } from '../counters/algorithms';
 import { GRACE_MS, type Counter, type Tally, type Window } from '../counters/counter';
+import type { Leases } from '../counters/leases';
+import {
+  afterRefund,
+  afterRefusal,
+  emptyAtMs,
+  expiryMs,
+  storedOf,
+  tallyOf,
+  type Stored,
+} from '../counters/stored';
 
 /** The counters of one window, by the caller's key. Empty counters are not kept. */
 interface Page {
-  readonly held: Map<string, Tally>;
+  readonly held: Map<string, Stored>;
   expiresMs: number;
-  /** Token buckets expire one by one: this is how far the search for refilled ones has got. */
-  cursor?: Iterator<[string, Tally]>;
+  /** Buckets and leases expire one by one: this is how far the search for empty ones has got. */
+  cursor?: Iterator<[string, Stored]>;
   searchedAtMs?: number;
 }
 
@@ -20,25 +30,30 @@ export class TallyTable {
 
   constructor(private readonly maxKeys: number) {}
 
-  get(counter: Counter, nowMs: number): Tally {
+  stored(counter: Counter, nowMs: number): Stored {
     if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
+    const held = this.pages.get(counter.window.id)?.held;
+    const stored = held?.get(counter.key);
+    // A process has one clock, so a bucket from the future means that it has stepped back.
+    const current = afterRefusal(stored, counter, nowMs, 0);
+    if (current !== stored) held?.set(counter.key, current);
+    return current;
+  }
+
+  get(counter: Counter, nowMs: number): Tally {
     const { window, key } = counter;
-    const held = this.pages.get(window.id)?.held.get(key);
-    switch (window.algorithm) {
-      case 'calendar':
-        return held ?? 0;
-      case 'sliding':
-        return [held ?? 0, this.pages.get(window.previousId)?.held.get(key) ?? 0] as number[];
-      case 'token-bucket':
-        return refilled(held as BucketTally | undefined, counter, nowMs);
-    }
+    const stored = this.stored(counter, nowMs);
+    if (window.algorithm !== 'sliding') return tallyOf(stored, counter, nowMs);
+    return tallyOf(stored, counter, nowMs, this.pages.get(window.previousId)?.held.get(key));
   }
 
   /** Whether `set` would keep the counter's window within `maxKeys`. */
   hasRoom({ window, key }: Counter, nowMs: number): boolean {
     const page = this.pages.get(window.id);
     if (page === undefined || page.held.size < this.maxKeys || page.held.has(key)) return true;
-    if (window.algorithm === 'token-bucket' && nowMs >= (page.searchedAtMs ?? 0) + 1000) {
+    const expiresAlone =
+      window.algorithm === 'token-bucket' || (window.algorithm as string) === 'concurrent';
+    if (expiresAlone && nowMs >= (page.searchedAtMs ?? 0) + 1000) {
       page.searchedAtMs = nowMs;
       page.cursor = undefined;
       dropRefilled(page, window, nowMs, page.held.size);
@@ -46,20 +61,19 @@ export class TallyTable {
     return page.held.size < this.maxKeys;
   }
 
-  set({ window, key }: Counter, tally: Tally, nowMs: number): void {
-    if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
-    const amount = typeof tally === 'number' ? tally : tally[0];
-    if (amount === 0) return void this.pages.get(window.id)?.held.delete(key);
-    const page = this.pageOf(window.id, window.expiresMs);
-    if (window.algorithm !== 'token-bucket') return put(page, key, amount);
-    put(page, key, tally);
-    page.expiresMs = Math.max(page.expiresMs, refilledMs(tally, window) + GRACE_MS);
-    dropRefilled(page, window, nowMs - GRACE_MS, 2);
+  set(counter: Counter, tally: Tally, nowMs: number): void {
+    if ((counter.window.algorithm as string) === 'concurrent') return;
+    this.store(counter, storedOf(tally, counter.window), nowMs);
   }
 
-  /** `set` for a calendar counter that `get` has just found, which is the common case by far. */
-  update({ window, key }: Counter, count: number): void {
-    this.pages.get(window.id)?.held.set(key, count);
+  store({ window, key }: Counter, stored: Stored, nowMs: number): void {
+    if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
+    if (stored === undefined) return void this.pages.get(window.id)?.held.delete(key);
+    const expiresMs = expiryMs(stored, window);
+    const page = this.pageOf(window.id, Math.min(expiresMs, window.expiresMs));
+    put(page, key, stored);
+    page.expiresMs = Math.max(page.expiresMs, expiresMs);
+    if (typeof stored !== 'number') dropRefilled(page, window, nowMs - GRACE_MS, 2);
   }
 
   /** `set`, for a tally that came from elsewhere and so may bring news of the window before. */
@@ -76,9 +90,7 @@ export class TallyTable {
 
   /** Takes the counter's cost off it. */
   refund(counter: Counter, nowMs: number): void {
-    const { window, cost } = counter;
-    const tally = algorithms[window.algorithm].add(this.get(counter, nowMs), window, -cost);
-    this.set(counter, tally, nowMs);
+    this.store(counter, afterRefund(this.stored(counter, nowMs), counter, nowMs), nowMs);
   }
 
   delete({ window, key }: Counter): void {
@@ -104,13 +116,9 @@ export class TallyTable {
   }
 }
 
-function put({ held }: Page, key: string, tally: Tally): void {
+function put({ held }: Page, key: string, tally: Stored): void {
   // A key cut from a header or a body would keep all of that text alive, so a new one is copied.
   held.set(held.has(key) ? key : (JSON.parse(JSON.stringify(key)) as string), tally);
-}
-
-function refilledMs(tally: Tally, window: Window): number {
-  return algorithms['token-bucket'].fallsToMs(tally, window, 0);
 }
 
 /** Looks at the next `count` buckets, and drops those that had refilled by `byMs`. */
@@ -119,6 +127,7 @@ function dropRefilled(page: Page, window: Window, byMs: number, count: number): 
   for (let looked = 0; looked < count; looked++) {
     const next = page.cursor.next();
     if (next.done) return (page.cursor = undefined);
-    if (refilledMs(next.value[1], window) <= byMs) page.held.delete(next.value[0]);
+    if (emptyAtMs(next.value[1] as BucketTally | Leases, window) <= byMs)
+      page.held.delete(next.value[0]);
   }
 }

@@ -1,7 +1,7 @@
 import express from 'express';
 import fc from 'fast-check';
 import { memoryStore, quotagate, refund } from 'quotagate';
-import { byKey, catchWarnings, clockAt, listen, serve, statuses } from '../support/http';
+import { byKey, catchWarnings, clockAt, listen, serve, statuses, tally } from '../support/http';
 import { connect, describeStores, patient } from '../support/shared';
 
 const cost = (req) => Number(req.headers['x-cost'] ?? 1);
@@ -17,8 +17,9 @@ describe('a sliding limit', () => {
       .get('/')
       .set('X-Cost', '10')
       .expect(200)
-      .expect('X-RateLimit-Reset', `${Date.UTC(2027, 0, 1, 12, 2) / 1000}`);
+      .expect('X-RateLimit-Reset', `${Date.UTC(2027, 0, 1, 12, 1, 54) / 1000}`);
     clock.set('12:01:01');
+    await api.get('/').expect(200);
     await api.get('/').expect(429).expect('Retry-After', '5');
     clock.set('12:01:30');
     await api.get('/').expect(200).expect('X-RateLimit-Remaining', '4');
@@ -28,13 +29,30 @@ describe('a sliding limit', () => {
     const clock = clockAt('2027-01-31T00:00:00Z');
     const api = await serve(
       express,
-      quotagate({ limit: 2, per: 'month', algorithm: 'sliding', now: clock.now }),
+      quotagate({ limit: 2, per: 'month', algorithm: 'sliding', cost, now: clock.now }),
     );
     await statuses(2, () => api.get('/'));
     await api
       .get('/')
+      .set('X-Cost', '2')
       .expect(429)
       .expect('Retry-After', `${15 * 86_400}`);
+  });
+
+  test.each([
+    [3, 21],
+    [3, 20],
+    [1, 61],
+    [1, 60],
+    [60, 1],
+  ])('of %i a minute never refuses one request every %i s', async (limit, gapSec) => {
+    const clock = clockAt();
+    const api = await serve(
+      express,
+      quotagate({ limit, per: 'minute', algorithm: 'sliding', now: clock.now }),
+    );
+    const paced = () => api.get('/').then((response) => (clock.advance(gapSec * 1000), response));
+    expect(tally(await statuses(130, paced))).toEqual({ 200: 130 });
   });
 });
 
@@ -73,6 +91,16 @@ describe('a token bucket', () => {
     await api.get('/').set('X-Cost', '3').expect(200);
     await refund(first);
     await api.get('/').expect(429);
+  });
+
+  test.each([5000, 3_600_000])('goes on refilling when the clock steps back %i ms', async (ms) => {
+    const clock = clockAt();
+    const api = await serve(express, quotagate({ ...bucket, now: clock.now }));
+    await api.get('/').set('X-Cost', '3').expect(200);
+    clock.advance(-ms);
+    await api.get('/').expect(429).expect('Retry-After', '1');
+    clock.advance(1000);
+    expect(await statuses(2, () => api.get('/'))).toEqual([200, 429]);
   });
 
   test('follows a change of plan, to unlimited and to nothing', async () => {
@@ -117,8 +145,12 @@ const models = {
     const counts = new Map();
     const countAt = (ms) => counts.get(Math.floor(ms / PERIOD_MS)) ?? 0;
     return {
-      held: (ms) =>
-        countAt(ms) * PERIOD_MS + countAt(ms - PERIOD_MS) * (PERIOD_MS - (ms % PERIOD_MS)),
+      // The last window's units leave one by one, evenly, and the first as this window begins.
+      held(ms) {
+        const previous = countAt(ms - PERIOD_MS);
+        const leavingMs = Array.from({ length: previous }, (_, i) => (i * PERIOD_MS) / previous);
+        return (countAt(ms) + leavingMs.filter((at) => at > ms % PERIOD_MS).length) * PERIOD_MS;
+      },
       add: (ms, amount) => counts.set(Math.floor(ms / PERIOD_MS), countAt(ms) + amount),
     };
   },

@@ -1,0 +1,82 @@
+import { algorithms, charged, fits, lengthMs, refilled, type BucketTally } from './algorithms';
+import { GRACE_MS, type Counter, type Tally, type Window } from './counter';
+import { Leases } from './leases';
+
+/**
+ * What a store keeps under one counter's id, or `undefined` for nothing. A store that decides in
+ * this process passes it through the functions below, which change `Leases` in place.
+ */
+export type Stored = number | BucketTally | Leases | undefined;
+
+/** @param previous What a sliding limit holds under `window.previousId`. */
+export function tallyOf(stored: Stored, counter: Counter, nowMs: number, previous?: Stored): Tally {
+  switch (counter.window.algorithm as keyof typeof algorithms) {
+    case 'calendar':
+      return (stored ?? 0) as number;
+    case 'sliding':
+      return [stored ?? 0, previous ?? 0] as number[];
+    case 'token-bucket':
+      return refilled(stored as BucketTally | undefined, counter, nowMs);
+    case 'concurrent':
+      return (stored as Leases | undefined)?.count(nowMs) ?? 0;
+  }
+}
+
+/** Whether the counter may be charged. A holder that has its slot may always renew it. */
+export function admits(stored: Stored, tally: Tally, counter: Counter, nowMs: number): boolean {
+  if (fits(tally, counter, nowMs)) return true;
+  return stored instanceof Leases && stored.has(counter.holder ?? '', nowMs);
+}
+
+export function afterCharge(stored: Stored, counter: Counter, nowMs: number): Stored {
+  const { window, cost, holder = '' } = counter;
+  if (cost === 0) return afterRefusal(stored, counter, nowMs);
+  if ((window.algorithm as string) !== 'concurrent') {
+    return storedOf(charged(tallyOf(stored, counter, nowMs), counter), window);
+  }
+  return ((stored as Leases | undefined) ?? new Leases()).hold(holder, nowMs + lengthMs(window));
+}
+
+/**
+ * The very same value, unless it is a bucket that the clock has stepped back from. That one is
+ * stored with its new time, or an empty bucket, which takes no charge, would not begin to refill.
+ */
+export function afterRefusal(
+  stored: Stored,
+  counter: Counter,
+  nowMs: number,
+  skewMs = GRACE_MS,
+): Stored {
+  if (stored === undefined || counter.window.algorithm !== 'token-bucket') return stored;
+  const [level, refill, atMs] = stored as BucketTally;
+  return atMs > nowMs + skewMs ? [level, refill, nowMs] : stored;
+}
+
+export function afterRefund(stored: Stored, counter: Counter, nowMs: number): Stored {
+  const { window, cost, holder = '' } = counter;
+  if (stored === undefined || cost === 0) return stored;
+  if (stored instanceof Leases) {
+    stored.release(holder);
+    return stored.count(nowMs) > 0 ? stored : undefined;
+  }
+  const tally = algorithms[window.algorithm].add(tallyOf(stored, counter, nowMs), window, -cost);
+  return storedOf(tally, window);
+}
+
+/** From when the value says no more than its absence would, by the gate's clock. */
+export function emptyAtMs(stored: BucketTally | Leases, window: Window): number {
+  if (stored instanceof Leases) return stored.lastEndMs;
+  return algorithms['token-bucket'].fallsToMs(stored, window, 0);
+}
+
+/** When a store may drop the value, by the gate's clock. `Infinity` if a bucket never refills. */
+export function expiryMs(stored: NonNullable<Stored>, window: Window): number {
+  return typeof stored === 'number' ? window.expiresMs : emptyAtMs(stored, window) + GRACE_MS;
+}
+
+/** What to store for a tally, other than one of slots. */
+export function storedOf(tally: Tally, window: Window): Stored {
+  const amount = typeof tally === 'number' ? tally : tally[0];
+  if (amount === 0) return undefined;
+  return window.algorithm === 'token-bucket' ? (tally as BucketTally) : amount;
+}
