@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 
-export type AlgorithmName = 'calendar' | 'sliding' | 'token-bucket';
+export type AlgorithmName = 'calendar' | 'sliding' | 'token-bucket' | 'concurrent';
 
 /** One window of one limit. Its bounds can differ between callers who keep their own time. */
 export interface Window {

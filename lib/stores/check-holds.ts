@@ -5,7 +5,9 @@ import type { Store } from './store';
 export function checkStoreHolds(store: Store, series: Series, where: string): void {
   const { algorithm } = series;
   if (algorithm !== 'calendar' && !store.algorithms?.includes(algorithm)) {
-    throw optionError(`${where}: this store lacks '${algorithm}'; use memoryStore or redisStore`);
+    throw optionError(
+      `${where}: this store lacks '${algorithm}'; use memoryStore, redisStore or postgresStore`,
+    );
   }
   const { startMs, expiresMs } = series.shifted(0, 0); // January is as long as a month gets.
   if (expiresMs - startMs > (store.maxLifetimeMs ?? Infinity)) {

@@ -1,12 +1,14 @@
 import { algorithms } from '../counters/algorithms';
 import type { Counter, Tally } from '../counters/counter';
-import { repeatable, resumable } from './retry';
+import { rejectionOf } from './rejection';
+import { allResumable, isRetryable, repeatable, resumable, retryable } from './retry';
 import type { ChargeResult } from './store';
 
 /** A store that can charge only some counters together. */
 export interface PartialStore {
   chargeGroup(group: readonly Counter[], nowMs: number): Promise<ChargeResult>;
-  refund(counters: readonly Counter[], nowMs: number): Promise<void>;
+  /** Hands back what `chargeGroup` has just taken. */
+  undo(counters: readonly Counter[], nowMs: number): Promise<void>;
   read(counters: readonly Counter[], nowMs: number): Promise<readonly Tally[]>;
 }
 
@@ -30,29 +32,41 @@ export function chargeInTurn(
 
   function chargeFrom(turn: number): Promise<ChargeResult> {
     if (turn === groups.length) return Promise.resolve(result(true));
-    return resumable(store.chargeGroup(groups[turn], nowMs), ({ charged, used }) => {
-      note(groups[turn], used);
-      return charged ? chargeFrom(turn + 1) : refuseAt(turn);
-    });
+    return follow(turn, store.chargeGroup(groups[turn], nowMs));
   }
 
+  function follow(turn: number, reply: PromiseLike<ChargeResult>): Promise<ChargeResult> {
+    return Promise.resolve(reply).then(
+      ({ charged, used }) => {
+        note(groups[turn], used);
+        return charged ? chargeFrom(turn + 1) : refuseAt(turn);
+      },
+      (error: unknown) => {
+        if (isRetryable<ChargeResult>(error)) {
+          throw retryable(error, () => follow(turn, error.retry()));
+        }
+        if (!rejectionOf(error)) throw error;
+        // A rejection promises that nothing has changed.
+        return resumable(store.undo(takenBefore(turn), nowMs), () => Promise.reject(error));
+      },
+    );
+  }
+
+  const takenBefore = (turn: number): Counter[] => groups.slice(0, turn).flat();
+
   function refuseAt(turn: number): Promise<ChargeResult> {
-    const taken = groups.slice(0, turn).flat();
+    const taken = takenBefore(turn);
     const unasked = groups.slice(turn + 1).flat();
     for (const counter of taken) {
       const { window, cost } = counter;
       const tally = tallies.get(counter) as Tally;
       tallies.set(counter, algorithms[window.algorithm].add(tally, window, -cost));
     }
-    return resumable(store.refund(taken, nowMs), () =>
-      resumable(
-        repeatable(() => store.read(unasked, nowMs)),
-        (used) => {
-          note(unasked, used);
-          return result(false);
-        },
-      ),
+    const reading = resumable(
+      repeatable(() => store.read(unasked, nowMs)),
+      (used) => note(unasked, used),
     );
+    return resumable(allResumable([store.undo(taken, nowMs), reading]), () => result(false));
   }
 
   return chargeFrom(0);

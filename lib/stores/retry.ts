@@ -1,7 +1,8 @@
 import { asError } from '../support/async';
 import type { RetryableError } from './store';
 
-export function retryable<T>(cause: unknown, retry: () => PromiseLike<T>): RetryableError<T> {
+export function retryable<T>(error: unknown, retry: () => PromiseLike<T>): RetryableError<T> {
+  const cause = (isRetryable(error) && error.cause) || error;
   return Object.assign(new Error(asError(cause).message, { cause }), { retry });
 }
 

@@ -1,30 +1,26 @@
 import type { Store } from '../stores/store';
 import { asError, type MaybePromise } from '../support/async';
-import { calendarChecks } from './calendar-checks';
+import { calendarChecks, largeCountChecks, longLifeChecks } from './calendar-checks';
+import { Fixture, type Checks } from './fixture';
+import { slotChecks } from './slot-checks';
 import { smoothChecks } from './smooth-checks';
-import { Trial } from './trial';
 
 /**
  * Proves that a store does all that the gate relies on, under any test runner or none. Resolves to
  * the names of the checks that ran, or rejects with every one that failed. It takes a few seconds,
  * and touches only counters of its own.
  *
- * @param store The store, or a function that makes one for each check.
+ * @param store A function that makes a store object, or one such object. Only with a function can
+ * separate objects be raced against each other, as separate processes would be.
  */
 export async function checkStore(store: Store | (() => MaybePromise<Store>)): Promise<string[]> {
   const open = async (): Promise<Store> => (typeof store === 'function' ? store() : store);
-  const checks = Object.entries(calendarChecks);
-  for (const algorithm of (await open()).algorithms ?? []) {
-    if (algorithm === 'calendar') continue;
-    for (const [name, check] of Object.entries(smoothChecks[algorithm])) {
-      checks.push([`${algorithm}: ${name}`, check]);
-    }
-  }
+  const checks = checksFor(await open());
 
   const failures: Error[] = [];
   for (const [name, check] of checks) {
     try {
-      await check(new Trial(await open()));
+      await check(new Fixture(await open(), open));
     } catch (cause) {
       failures.push(new Error(`${name}: ${asError(cause).message}`, { cause }));
     }
@@ -35,4 +31,20 @@ export async function checkStore(store: Store | (() => MaybePromise<Store>)): Pr
     failures,
     `The store failed ${failures.length} of ${checks.length} checks:${list}`,
   );
+}
+
+function checksFor({ algorithms = [], maxCount }: Store): [string, Checks[string]][] {
+  const isComplete = algorithms.includes('concurrent');
+  const checks = Object.entries({
+    ...calendarChecks,
+    ...((isComplete || maxCount !== undefined) && largeCountChecks),
+    ...(isComplete && longLifeChecks),
+  });
+  const byAlgorithm = { calendar: {}, ...smoothChecks, concurrent: slotChecks };
+  for (const algorithm of algorithms) {
+    for (const [name, check] of Object.entries<Checks[string]>(byAlgorithm[algorithm])) {
+      checks.push([`${algorithm}: ${name}`, check]);
+    }
+  }
+  return checks;
 }

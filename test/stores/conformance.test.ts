@@ -8,9 +8,9 @@ import { connect, describeStores } from '../support/shared';
 const inMemory = (more = {}) => new flexible.RateLimiterMemory({ points: 1, duration: 1, ...more });
 
 test.each([
-  ['memoryStore', memoryStore, 16],
+  ['memoryStore', memoryStore, 24],
   ["the docs' custom store", mapStore, 10],
-  ['flexibleStore in memory', () => flexibleStore(inMemory()), 10],
+  ['flexibleStore in memory', () => flexibleStore(inMemory()), 11],
 ])('%s passes checkStore', async (_name, make, checks) => {
   expect(await checkStore(make)).toHaveLength(checks);
 });
@@ -18,7 +18,7 @@ test.each([
 describeStores((kind, server) => {
   test('the store passes checkStore', async () => {
     const { store } = await connect(kind, server().port);
-    expect(await checkStore(store)).toHaveLength(kind === 'PostgreSQL' ? 10 : 16);
+    expect(await checkStore(store)).toHaveLength(kind === 'PostgreSQL' ? 11 : 24);
   });
 });
 

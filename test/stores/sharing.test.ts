@@ -167,7 +167,7 @@ describeStores((kind, server) => {
     expect(await scriptCalls()).toBe(2);
   });
 
-  test("every key expires, has the client's and the store's prefix, and the call log stays small", async () => {
+  test("every key expires, has the client's and the store's prefix, and one receipt is reused", async () => {
     const { client } = await connect(kind, server().port, { keyPrefix: 'app:' });
     const { client: admin } = await connect('ioredis', server().port);
     await admin.flushall();
@@ -183,7 +183,7 @@ describeStores((kind, server) => {
       quotagate({ ...patient(), name: 'api', store, limits, now: clockAt().now }),
     );
     await statuses(20, () => api.get('/'));
-    const [log, ...keys] = (await admin.keys('*')).sort().reverse();
+    const [receipt, ...keys] = (await admin.keys('*')).sort().reverse();
     expect(
       await Promise.all(
         keys.map(async (key) => [
@@ -201,7 +201,8 @@ describeStores((kind, server) => {
       ['app:limits:v1:api:sliding:3600000:sliding:1798804800:127.0.0.1', '20', 121],
       ['app:limits:v1:api:calendar:3600000:calendar:1798804800:127.0.0.1', '20', 61],
     ]);
-    expect([await admin.hlen(log), Math.ceil((await admin.ttl(log)) / 60)]).toEqual([2, 60]);
+    expect(receipt).toMatch(/^app:limits:v1:calls:\w{24}:0$/);
+    expect(Math.ceil((await admin.ttl(receipt)) / 60)).toBe(60);
   });
 
   test('counts keep all their digits', async () => {

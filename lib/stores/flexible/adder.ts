@@ -1,12 +1,14 @@
 import { asError } from '../../support/async';
-import { retryable } from '../retry';
-import { wasNotApplied, type FlexibleLimiter } from './backend';
+import { BatchQueue, type Outcomes } from '../batch-queue';
+import { resumable, retryable } from '../retry';
+import { isOverflow, wasNotApplied, type FlexibleLimiter } from './backend';
+
+/** A write that never ends, as on a dead connection, must not hold up its counter for good. */
+const MAX_HOLD_MS = 1000;
 
 interface Addition {
   readonly amount: number;
   readonly lifetimeSec: number;
-  resolve(total: number): void;
-  reject(error: unknown): void;
 }
 
 /**
@@ -14,46 +16,59 @@ interface Addition {
  * busy caller holds one connection and one row lock instead of the whole pool.
  */
 export class Adder {
-  private readonly queues = new Map<string, Addition[]>();
+  private readonly queues = new Map<string, BatchQueue<Addition, number>>();
 
-  constructor(private readonly limiter: FlexibleLimiter) {}
+  constructor(
+    private readonly limiter: FlexibleLimiter,
+    private readonly maxCount: number,
+  ) {}
 
-  /** Gives the counter's total just after this amount, which may be negative, was added. */
+  /**
+   * Gives the counter's total just after this amount, which may be negative, was added. If the
+   * database cannot hold that total, it adds nothing and gives `Infinity`.
+   */
   add(key: string, amount: number, lifetimeSec: number): Promise<number> {
-    return new Promise((resolve, reject) => {
-      const addition = { amount, lifetimeSec, resolve, reject };
-      const queue = this.queues.get(key);
-      if (queue) queue.push(addition);
-      else void this.drain(key, [addition]);
-    });
-  }
-
-  private async drain(key: string, queue: Addition[]): Promise<void> {
-    this.queues.set(key, queue);
-    while (queue.length > 0) {
-      // A write that never ends, as on a dead connection, must not hold up its counter for good.
-      await new Promise<void>((resolve) => {
-        const timer = setTimeout(resolve, 1000).unref();
-        void this.write(key, queue.splice(0)).then(() => resolve(clearTimeout(timer)));
+    let queue = this.queues.get(key);
+    if (queue === undefined) {
+      queue = new BatchQueue({
+        send: (additions) => this.write(key, additions),
+        sizeOf: (addition) => Math.abs(addition.amount),
+        maxSize: this.maxCount,
+        maxHoldMs: MAX_HOLD_MS,
+        onIdle: () => this.queues.delete(key),
       });
+      this.queues.set(key, queue);
     }
-    this.queues.delete(key);
+    return queue.add({ amount, lifetimeSec });
   }
 
-  private async write(key: string, additions: readonly Addition[]): Promise<void> {
+  private async write(key: string, additions: readonly Addition[]): Promise<Outcomes<number>> {
     const sum = additions.reduce((total, { amount }) => total + amount, 0);
-    const options = { customDuration: additions[0].lifetimeSec };
+    const customDuration = additions.reduce((most, one) => Math.max(most, one.lifetimeSec), 1);
     try {
       const { consumedPoints } = await (sum < 0
-        ? this.limiter.reward(key, -sum, options)
-        : this.limiter.penalty(key, sum, options));
+        ? this.limiter.reward(key, -sum, { customDuration })
+        : this.limiter.penalty(key, sum, { customDuration }));
       let total = Number(consumedPoints) - sum;
-      for (const { amount, resolve } of additions) resolve((total += amount));
-    } catch (error) {
-      for (const { amount, lifetimeSec, reject } of additions) {
-        const again = (): Promise<number> => this.add(key, amount, lifetimeSec);
-        reject(wasNotApplied(asError(error)) ? retryable(error, again) : error);
-      }
+      return additions.map(({ amount }) => (total += amount));
+    } catch (thrown) {
+      const error = asError(thrown);
+      if (wasNotApplied(error)) throw retryable(error, () => this.write(key, additions));
+      if (!isOverflow(error)) throw error;
+      return additions.length === 1 ? [Infinity] : this.writeSingly(key, additions);
     }
+  }
+
+  private async writeSingly(
+    key: string,
+    additions: readonly Addition[],
+  ): Promise<Outcomes<number>> {
+    const outcomes: (number | Error)[] = [];
+    for (const addition of additions) {
+      outcomes.push(
+        await resumable(this.write(key, [addition]), ([total]) => total).catch(asError),
+      );
+    }
+    return outcomes;
   }
 }

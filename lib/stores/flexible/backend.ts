@@ -13,18 +13,47 @@ interface Points {
   readonly consumedPoints: number;
 }
 
-/** These keep a counter with `setTimeout`, which fires at once beyond 2^31 ms. */
-const TIMER_BACKENDS = /^RateLimiter(Memory|ClusterWorker)$/;
+export interface Capacity {
+  readonly maxLifetimeMs: number;
+  readonly maxCount: number;
+  readonly timeoutMs: number;
+}
 
-const UNFIT_BACKENDS: readonly [RegExp, string][] = [
-  [/^RateLimiterMemcache$/, 'cannot hand a charge back'],
-  [/NonAtomic$/, 'loses counts when requests race'],
-  [/^RateLimiterEtcd$/, 'never resets or removes an expired counter'],
-  [/^RLWrapper/, 'can answer without counting; pass the limiter that it wraps'],
+/**
+ * Bundlers rename classes, but not their members. So a backend is known by a member of its own, or
+ * else by the call that its write makes.
+ */
+type Trait = (limiter: object) => boolean;
+
+const has =
+  (...members: string[]): Trait =>
+  (limiter) =>
+    members.some((member) => member in limiter);
+
+const writesWith =
+  (call: RegExp): Trait =>
+  (limiter) =>
+    '_upsert' in limiter && call.test(String(limiter._upsert));
+
+const isDrizzleNonAtomic: Trait = (limiter) =>
+  has('drizzleClient')(limiter) && writesWith(/\.select\(/)(limiter);
+
+const UNFIT_BACKENDS: readonly [Trait, string][] = [
+  [writesWith(/\.client\.incr\(/), 'Memcached, which cannot hand a charge back'],
+  [has('_execMulti'), 'a non-atomic limiter, which loses counts when requests race'],
+  [isDrizzleNonAtomic, 'a non-atomic limiter, which loses counts when requests race'],
+  [writesWith(/\.put\(/), 'etcd, which never resets or removes an expired counter'],
+  [has('limiter'), 'a wrapper, which can answer without counting; pass the limiter that it wraps'],
 ];
 
-/** Throws for a backend that would miscount. Gives the longest that it can keep a counter, in ms. */
-export function checkBackend(limiter: FlexibleLimiter): number {
+/** The memory and cluster limiters keep a counter with `setTimeout`, which ends at 2^31 ms. */
+const usesTimers = has('_memoryStorage', '_promises');
+/** PostgreSQL and MySQL; and Prisma and Drizzle, whose documented tables are like theirs. */
+const has32BitCounts = has('_getCreateTableStmt', 'prismaClient', 'drizzleClient');
+const isRedis = has('_incrTtlLuaScript', '_luaScript');
+
+/** Throws for a backend that would miscount. */
+export function checkBackend(limiter: FlexibleLimiter): Capacity {
   const methods = ['penalty', 'reward', 'get', 'delete'] as const;
   const isLimiter = methods.every((method) => typeof limiter?.[method] === 'function');
   assertOption(
@@ -34,22 +63,24 @@ export function checkBackend(limiter: FlexibleLimiter): number {
     limiter,
   );
 
-  const classes = classNames(limiter);
-  for (const name of classes) {
-    const unfit = UNFIT_BACKENDS.find(([pattern]) => pattern.test(name));
-    if (unfit) throw optionError(`flexibleStore cannot use ${name}, which ${unfit[1]}`);
-  }
+  const unfit = UNFIT_BACKENDS.find(([trait]) => trait(limiter));
+  if (unfit) throw optionError(`flexibleStore cannot use ${unfit[1]}`);
   if ('insuranceLimiter' in limiter && limiter.insuranceLimiter) {
     throw optionError(
       'an insuranceLimiter hides outages and loses their usage; remove it and use whenStoreFails',
     );
   }
-  return classes.some((name) => TIMER_BACKENDS.test(name)) ? 2 ** 31 - 1000 : Infinity;
+  return {
+    maxLifetimeMs: usesTimers(limiter) ? 2 ** 31 - 1000 : Infinity,
+    maxCount: has32BitCounts(limiter) ? 2 ** 31 - 1 : Number.MAX_SAFE_INTEGER,
+    timeoutMs: isRedis(limiter) ? 250 : 2000,
+  };
 }
 
-function classNames(instance: object): string[] {
-  const prototype = Object.getPrototypeOf(instance) as object | null;
-  return prototype ? [prototype.constructor.name, ...classNames(prototype)] : [];
+/** Whether the database turned a write down because the count would not fit its column. */
+export function isOverflow({ message, cause }: Error): boolean {
+  // Drizzle's own message repeats the query, and keeps the database's as its cause.
+  return /out of range|unable to fit integer/i.test(`${message} ${String(cause)}`);
 }
 
 const NOT_APPLIED_CODES: readonly unknown[] = [

@@ -1,9 +1,10 @@
 import { counterId, digest, type Counter } from '../../counters/counter';
 import { chargeInTurn, type PartialStore } from '../in-turn';
+import { overflowRejection } from '../rejection';
 import { allResumable, repeatable, resumable } from '../retry';
 import type { ChargeResult, Store } from '../store';
 import { Adder } from './adder';
-import { checkBackend, type FlexibleLimiter } from './backend';
+import { checkBackend, type Capacity, type FlexibleLimiter } from './backend';
 
 export type { FlexibleLimiter };
 
@@ -19,13 +20,19 @@ export function flexibleStore(limiter: FlexibleLimiter): Store {
 const keyOf = (counter: Counter): string => `v1:${digest(counterId(counter))}`;
 
 class FlexibleStore implements Store, PartialStore {
+  readonly maxLifetimeMs: number;
+  readonly maxCount: number;
+  readonly timeoutMs: number;
   private readonly adder: Adder;
 
   constructor(
     private readonly limiter: FlexibleLimiter,
-    readonly maxLifetimeMs: number,
+    capacity: Capacity,
   ) {
-    this.adder = new Adder(limiter);
+    this.maxLifetimeMs = capacity.maxLifetimeMs;
+    this.maxCount = capacity.maxCount;
+    this.timeoutMs = capacity.timeoutMs;
+    this.adder = new Adder(limiter, this.maxCount);
   }
 
   charge(counters: readonly Counter[], nowMs: number): Promise<ChargeResult> {
@@ -36,11 +43,24 @@ class FlexibleStore implements Store, PartialStore {
   /** The backends cannot add on a condition, so this adds, looks, and takes back an excess. */
   chargeGroup([counter]: readonly Counter[], nowMs: number): Promise<ChargeResult> {
     const { cost, limit } = counter;
+    const refuse = (held: number): ChargeResult => {
+      if (limit > this.maxCount) throw overflowRejection(counter, this.maxCount);
+      return { charged: false, used: [held] };
+    };
     return resumable(this.add(counter, cost, nowMs), (total) => {
-      if (total <= limit) return { charged: true, used: [Math.max(0, total)] };
-      const refused = { charged: false, used: [total - cost] };
-      return resumable(this.subtract(counter, cost, nowMs), () => refused);
+      if (total <= Math.min(limit, this.maxCount))
+        return { charged: true, used: [Math.max(0, total)] };
+      if (total === Infinity)
+        return resumable(
+          repeatable(() => this.held(counter)),
+          refuse,
+        );
+      return resumable(this.subtract(counter, cost, nowMs), () => refuse(total - cost));
     });
+  }
+
+  undo(counters: readonly Counter[], nowMs: number): Promise<void> {
+    return allResumable(counters.map((counter) => this.subtract(counter, counter.cost, nowMs)));
   }
 
   refund(counters: readonly Counter[], nowMs: number): Promise<void> {

@@ -1,12 +1,12 @@
 import type { Counter, Tally } from '../../counters/counter';
 import { chargeInTurn, type PartialStore } from '../in-turn';
+import type { Operation, OperationQueue } from '../operation';
 import { allResumable } from '../retry';
 import type { ChargeResult, Store } from '../store';
-import type { Lane } from './lane';
 
 /**
  * Keys carry a number as their hash tag, never a caller's text. So few tags let requests share
- * calls, keep the call logs few, and make it possible to look for a counter in all of them.
+ * calls, keep the receipts few, and make it possible to look for a counter in all of them.
  */
 const TAG_COUNT = 1024;
 
@@ -17,64 +17,57 @@ function tagOf(shard: string): number {
   return (hash >>> 0) % TAG_COUNT;
 }
 
+const partitionOf = ({ shard, key }: Counter): number => tagOf(shard ?? key);
+
+function groupByTag(counters: readonly Counter[]): Counter[][] {
+  if (counters.length === 1) return [[counters[0]]];
+  const groups = new Map<number, Counter[]>();
+  for (const counter of counters) {
+    const tag = partitionOf(counter);
+    if (!groups.get(tag)?.push(counter)) groups.set(tag, [counter]);
+  }
+  return [...groups.values()];
+}
+
 /** A script can touch one slot only, so counters with different tags are charged in turn. */
-export class ClusterStore implements Store, PartialStore {
-  readonly algorithms = ['sliding', 'token-bucket'] as const;
-  private readonly lanes: Lane[] = [];
+export function clusterMethods(openQueue: (tag: number) => OperationQueue): Store {
+  const queues: OperationQueue[] = [];
+  const run = (
+    kind: Operation['kind'],
+    counters: readonly Counter[],
+    nowMs: number,
+    tag = partitionOf(counters[0]),
+  ): Promise<ChargeResult> => (queues[tag] ??= openQueue(tag)).add({ kind, counters, nowMs });
 
-  constructor(private readonly openLane: (tag: number) => Lane) {}
-
-  charge(counters: readonly Counter[], nowMs: number): Promise<ChargeResult> {
-    const groups = this.group(counters);
-    if (groups.length === 1) return this.chargeGroup(counters, nowMs);
-    return chargeInTurn(this, counters, groups, nowMs);
-  }
-
-  chargeGroup(group: readonly Counter[], nowMs: number): Promise<ChargeResult> {
-    return this.laneOf(group[0]).run('charge', group, nowMs);
-  }
-
-  refund(counters: readonly Counter[], nowMs: number): Promise<void> {
-    return allResumable(
-      this.group(counters).map((group) => this.laneOf(group[0]).run('refund', group, nowMs)),
-    );
-  }
-
-  read(counters: readonly Counter[], nowMs: number): Promise<Tally[]> {
-    return Promise.all(
-      counters.map(async (counter) => {
-        const { used } = await this.laneOf(counter).run('read', [counter], nowMs);
-        return used[0];
-      }),
-    );
-  }
-
-  async reset(counters: readonly Counter[], nowMs: number): Promise<void> {
-    const lanesFor = (counter: Counter): Lane[] =>
-      counter.shard === undefined
-        ? Array.from({ length: TAG_COUNT }, (_, tag) => this.lane(tag))
-        : [this.laneOf(counter)];
-    await Promise.all(
-      counters.flatMap((counter) =>
-        lanesFor(counter).map((lane) => lane.run('reset', [counter], nowMs)),
+  const partial: PartialStore = {
+    chargeGroup: (group, nowMs) => run('charge', group, nowMs),
+    undo: (counters, nowMs) =>
+      allResumable(groupByTag(counters).map((group) => run('refund', group, nowMs))),
+    read: (counters, nowMs) =>
+      Promise.all(
+        counters.map(
+          async (counter): Promise<Tally> => (await run('read', [counter], nowMs)).used[0],
+        ),
       ),
-    );
-  }
+  };
 
-  private lane(tag: number): Lane {
-    return (this.lanes[tag] ??= this.openLane(tag));
-  }
-
-  private laneOf({ shard, key }: Counter): Lane {
-    return this.lane(tagOf(shard ?? key));
-  }
-
-  private group(counters: readonly Counter[]): Counter[][] {
-    const groups = new Map<Lane, Counter[]>();
-    for (const counter of counters) {
-      const lane = this.laneOf(counter);
-      groups.set(lane, [...(groups.get(lane) ?? []), counter]);
-    }
-    return [...groups.values()];
-  }
+  return {
+    partitionOf,
+    refund: partial.undo,
+    read: partial.read,
+    charge(counters, nowMs) {
+      const groups = groupByTag(counters);
+      if (groups.length === 1) return run('charge', counters, nowMs);
+      return chargeInTurn(partial, counters, groups, nowMs);
+    },
+    async reset(counters, nowMs) {
+      const tagsOf = (counter: Counter): number[] =>
+        counter.shard === undefined ? [...Array(TAG_COUNT).keys()] : [partitionOf(counter)];
+      await Promise.all(
+        counters.flatMap((counter) =>
+          tagsOf(counter).map((tag) => run('reset', [counter], nowMs, tag)),
+        ),
+      );
+    },
+  };
 }

@@ -1,58 +1,95 @@
+import { errorMonitor, type EventEmitter } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { asError } from '../../support/async';
-import { assertOption } from '../../support/options';
-import { SCRIPT, SCRIPT_SHA } from './script';
+import { accessRejection } from '../rejection';
+import type { ClientAdapter } from './clients';
+import { ACCESS_CHECK, type Script } from './script';
 
-interface IoRedis {
-  readonly isCluster?: boolean;
-  evalsha(sha: string, keyCount: number, ...rest: string[]): Promise<unknown>;
-  eval(script: string, keyCount: number, ...rest: string[]): Promise<unknown>;
+const DENIED = /\b(WRONGPASS|NOAUTH|NOPERM|ACL)\b|invalid password|can't run this command/;
+
+/** A slot that is moving between nodes takes no script whose keys are not all on one of them. */
+const MIGRATION_TRIES = 10;
+const MIGRATION_GAP_MS = 20;
+
+/**
+ * A client that is turned away while connecting may say so only in an event, and queue its commands
+ * for ever. This is the latest such error of each client, and who waits to hear of the next.
+ */
+interface Denials {
+  latest?: Error;
+  readonly listeners: Set<(error: Error) => void>;
 }
 
-interface NodeRedis {
-  evalSha(sha: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
-  eval(script: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
+const denialsByClient = new WeakMap<EventEmitter, Denials>();
+
+function watchDenials(client: EventEmitter): Denials {
+  const known = denialsByClient.get(client);
+  if (known) return known;
+  const denials: Denials = { listeners: new Set() };
+  const note = (error: Error): void => {
+    if (!isDenial(error)) return;
+    denials.latest = error;
+    for (const listener of denials.listeners) listener(error);
+  };
+  client.on(errorMonitor, note).on('node error', note);
+  denialsByClient.set(client, denials);
+  return denials;
 }
 
-/** A client from ioredis or node-redis, for one server or a cluster. */
-export type RedisClient = IoRedis | NodeRedis;
-
-/** The same face on both clients. */
-export interface Connection {
-  readonly isCluster: boolean;
-  runScript(keys: string[], argument: string): Promise<unknown>;
+function isDenial(error: unknown): boolean {
+  return DENIED.test(asError(error).message);
 }
 
-export function connectionOf(client: RedisClient): Connection {
-  const isClient = Object(client) === client && ('evalSha' in client || 'evalsha' in client);
-  assertOption(isClient, "redisStore's client", 'an ioredis or node-redis client', client);
-  if ('evalSha' in client) {
-    return {
-      isCluster: 'masters' in client,
-      runScript: loadingOnDemand(
-        (keys, argument) => client.evalSha(SCRIPT_SHA, { keys, arguments: [argument] }),
-        (keys, argument) => client.eval(SCRIPT, { keys, arguments: [argument] }),
-      ),
-    };
+/** Runs scripts. None is sent until the server has shown that it lets this app count. */
+export class Connection {
+  private hasAccess = false;
+  private checksUnderWay = 0;
+  private readonly denials: Denials;
+
+  constructor(private readonly client: ClientAdapter) {
+    this.denials = watchDenials(client.events);
   }
-  return {
-    isCluster: client.isCluster === true,
-    runScript: loadingOnDemand(
-      (keys, argument) => client.evalsha(SCRIPT_SHA, keys.length, ...keys, argument),
-      (keys, argument) => client.eval(SCRIPT, keys.length, ...keys, argument),
-    ),
-  };
-}
 
-type RunScript = Connection['runScript'];
+  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
+    if (this.hasAccess) return this.send(script, keys, args);
+    return this.checkAccess(`${keys[0]}:check`).then(() => this.send(script, keys, args));
+  }
 
-/** Any server may lose its scripts at any time, so nothing is remembered about which have it. */
-function loadingOnDemand(byHash: RunScript, bySource: RunScript): RunScript {
-  return async (keys, argument) => {
+  private send(script: Script, keys: string[], args: string[], tries = 1): Promise<unknown> {
+    const { client } = this;
+    return client.run('evalsha', script.sha, keys, args).catch(async (error: unknown) => {
+      const { message } = asError(error);
+      // Any server may lose its scripts at any time, so nothing is remembered about which have it.
+      if (message?.includes('NOSCRIPT')) return client.run('eval', script.source, keys, args);
+      if (!message?.startsWith('TRYAGAIN') || tries === MIGRATION_TRIES) {
+        throw isDenial(error) ? accessRejection(asError(error)) : error;
+      }
+      await sleep(MIGRATION_GAP_MS);
+      return this.send(script, keys, args, tries + 1);
+    });
+  }
+
+  private checkAccess(key: string): Promise<void> {
+    const { denials } = this;
+    let deny: (error: Error) => void;
+    return new Promise<void>((resolve, reject) => {
+      deny = (error) => reject(accessRejection(error));
+      denials.listeners.add(deny);
+      if (denials.latest) deny(denials.latest);
+      // One check is enough to learn that a known denial is over.
+      if (denials.latest && this.checksUnderWay > 0) return;
+      this.runCheck(key).then(resolve, (error: Error) => (isDenial(error) ? deny : reject)(error));
+    }).finally(() => denials.listeners.delete(deny));
+  }
+
+  private async runCheck(key: string): Promise<void> {
+    this.checksUnderWay++;
     try {
-      return await byHash(keys, argument);
-    } catch (error) {
-      if (!asError(error).message?.includes('NOSCRIPT')) throw error;
-      return bySource(keys, argument);
+      await this.client.run('eval', ACCESS_CHECK.source, [key], []);
+      this.hasAccess = true;
+      this.denials.latest = undefined;
+    } finally {
+      this.checksUnderWay--;
     }
-  };
+  }
 }

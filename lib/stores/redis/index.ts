@@ -1,10 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { checkFields, assertOption } from '../../support/options';
-import { resumable } from '../retry';
+import { methodsOf } from '../operation';
 import type { Store } from '../store';
-import { ClusterStore } from './cluster';
-import { connectionOf, type RedisClient } from './connection';
-import { Lane } from './lane';
+import { adapt, type RedisClient } from './clients';
+import { clusterMethods } from './cluster';
+import { Connection } from './connection';
+import { TIME } from './script';
+import { redisQueue } from './sender';
 
 export type { RedisClient };
 
@@ -14,8 +15,8 @@ export interface RedisStoreOptions {
 }
 
 /**
- * Counts in Redis, through a client that the app connects, configures and closes: ioredis or
- * node-redis, for one server or a cluster.
+ * Counts in Redis, through a client that the app connects, configures and closes: ioredis, iovalkey
+ * or node-redis, for one server or a cluster.
  */
 export function redisStore(client: RedisClient, options: RedisStoreOptions = {}): Store {
   checkFields(options, ['prefix'], "redisStore's options");
@@ -26,17 +27,21 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     'free of braces',
     prefix,
   );
-  const connection = connectionOf(client);
-  const senderId = randomBytes(12).toString('hex');
-  if (connection.isCluster) {
-    return new ClusterStore((tag) => new Lane(connection, `${prefix}{${tag}}`, senderId));
-  }
-  const lane = new Lane(connection, prefix, senderId);
+  const adapter = adapt(client);
+  const connection = new Connection(adapter);
+  let timeKey = 0;
   return {
-    algorithms: ['sliding', 'token-bucket'],
-    charge: (counters, nowMs) => lane.run('charge', counters, nowMs),
-    refund: (counters, nowMs) => resumable(lane.run('refund', counters, nowMs), () => {}),
-    read: async (counters, nowMs) => (await lane.run('read', counters, nowMs)).used,
-    reset: async (counters, nowMs) => void (await lane.run('reset', counters, nowMs)),
+    ...(adapter.isCluster
+      ? clusterMethods((tag) => redisQueue(connection, `${prefix}{${tag}}`))
+      : methodsOf(redisQueue(connection, prefix))),
+    algorithms: ['sliding', 'token-bucket', 'concurrent'],
+    timeoutMs: 250,
+    async time() {
+      // The key only picks a node. It moves on until one answers, and then keeps to that clock.
+      const key = timeKey++;
+      const reply = await connection.run(TIME, [`${prefix}{${key}}v1:time`], []);
+      timeKey = key;
+      return Number(String(reply));
+    },
   };
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { AlgorithmName, Counter, Tally } from '../counters/counter';
 import { Series } from '../counters/series';
 import type { Store } from '../stores/store';
@@ -6,12 +7,20 @@ import type { Store } from '../stores/store';
 /** On a minute, and far from the real time, which shows up a store that follows its own clock. */
 const START_MS = Date.UTC(2001, 0, 1, 12);
 
+const RACING_STORES = 4;
+const SHORT_LIFE_MS = 1000;
+const EXPIRY_PATIENCE_MS = 4000;
+
 /** A check's store, clock and counters. No two checks share a counter. */
-export class Trial {
+export class Fixture {
   nowMs = START_MS;
   private readonly gateName = `check-${randomUUID()}`;
 
-  constructor(readonly store: Store) {}
+  /** @param open Gives another store object, as another process would have. */
+  constructor(
+    readonly store: Store,
+    private readonly open: () => Promise<Store>,
+  ) {}
 
   /** A counter in the current minute of the limit `name`. */
   counter(
@@ -22,6 +31,21 @@ export class Trial {
     const window = new Series([this.gateName, name], 60_000, algorithm).at(this.nowMs);
     const { key = 'caller' } = fields;
     return { window, key, cost: 1, limit: 10, refill: 0, shard: key, ...fields };
+  }
+
+  /** A counter of the limit `name` that expires in a moment. */
+  briefCounter(name: string): Counter {
+    const { window } = this.counter({}, name);
+    return this.counter({ window: { ...window, expiresMs: this.nowMs + SHORT_LIFE_MS } });
+  }
+
+  /** Waits for a brief counter to expire, by the gate's clock or the store's own: both move. */
+  async outlive(brief: Counter): Promise<void> {
+    for (let waitedMs = 0; waitedMs < SHORT_LIFE_MS + EXPIRY_PATIENCE_MS; waitedMs += 100) {
+      await sleep(100);
+      this.nowMs += 100;
+      if ((await this.store.read([brief], this.nowMs))[0] === 0) return;
+    }
   }
 
   async expectCharge(counters: Counter[], charged: boolean, used: Tally[]): Promise<void> {
@@ -35,13 +59,30 @@ export class Trial {
 
   /** Starts all the charges at once, and gives how many were made. */
   async race(charges: readonly Counter[][]): Promise<number> {
-    const results = charges.map(async (counters) => this.store.charge(counters, this.nowMs));
+    const stores = await this.sharingStores();
+    const results = charges.map(async (counters, i) =>
+      stores[i % stores.length].charge(counters, this.nowMs),
+    );
     return (await Promise.all(results)).filter(({ charged }) => charged).length;
+  }
+
+  /** Objects that hold the same counters. One alone may queue its calls, and so hide a race. */
+  private async sharingStores(): Promise<Store[]> {
+    const marker = [this.counter({}, 'shared')];
+    await this.store.charge(marker, this.nowMs);
+    const stores = [this.store];
+    while (stores.length < RACING_STORES) {
+      const other = await this.open();
+      const [seen] = await other.read(marker, this.nowMs);
+      if (seen === 0) break;
+      stores.push(other);
+    }
+    return stores;
   }
 }
 
 /** What a store must do, and the proof of it. */
-export type Checks = Record<string, (trial: Trial) => Promise<void>>;
+export type Checks = Record<string, (fixture: Fixture) => Promise<void>>;
 
 /** Compares as JSON, since a test runner's sandbox may have an `Array` of its own. */
 export function expectEqual(what: string, actual: unknown, expected: unknown): void {

@@ -1,0 +1,39 @@
+import type { Counter } from '../counters/counter';
+import { BatchQueue, type Outcomes } from './batch-queue';
+import { resumable } from './retry';
+import type { ChargeResult, Store } from './store';
+
+/** One call of a store's four methods, as data that can wait in a queue. */
+export interface Operation {
+  readonly kind: 'charge' | 'refund' | 'read' | 'reset';
+  readonly counters: readonly Counter[];
+  readonly nowMs: number;
+}
+
+export type OperationQueue = BatchQueue<Operation, ChargeResult>;
+
+/** Keeps any one script or transaction from holding its server up. */
+const MAX_COUNTERS = 256;
+
+export function operationQueue(
+  send: (operations: readonly Operation[]) => Promise<Outcomes<ChargeResult>>,
+  maxHoldMs: number,
+): OperationQueue {
+  const sizeOf = ({ counters }: Operation): number => counters.length;
+  return new BatchQueue({ send, maxHoldMs, sizeOf, maxSize: MAX_COUNTERS });
+}
+
+/** A store's four methods, each of which joins `queue`. */
+export function methodsOf(queue: OperationQueue): Pick<Store, Operation['kind']> {
+  return {
+    charge: (counters, nowMs) => queue.add({ kind: 'charge', counters, nowMs }),
+    refund: (counters, nowMs) =>
+      resumable(queue.add({ kind: 'refund', counters, nowMs }), () => {}),
+    read: async (counters, nowMs) => (await queue.add({ kind: 'read', counters, nowMs })).used,
+    reset: async (counters, nowMs) => void (await queue.add({ kind: 'reset', counters, nowMs })),
+  };
+}
+
+export function changesCounters(operations: readonly Operation[]): boolean {
+  return operations.some(({ kind }) => kind !== 'read');
+}

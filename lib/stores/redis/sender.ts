@@ -1,0 +1,46 @@
+import type { Outcomes } from '../batch-queue';
+import { changesCounters, operationQueue, type Operation, type OperationQueue } from '../operation';
+import { hasReceiptExpired, Receipts } from '../receipts';
+import { rejectionOf } from '../rejection';
+import { retryable } from '../retry';
+import type { ChargeResult } from '../store';
+import type { Connection } from './connection';
+import { decode, encode } from './encoding';
+import { BATCH } from './script';
+
+/**
+ * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
+ * which the client or the gate can send again without its being counted again.
+ */
+export function redisQueue(connection: Connection, prefix: string): OperationQueue {
+  const receipts = new Receipts(prefix);
+  let lastCall = 0;
+
+  function send(operations: readonly Operation[]): Promise<Outcomes<ChargeResult>> {
+    const receipt = receipts.take();
+    const keys = [receipt];
+    const writes = changesCounters(operations);
+    const args = [writes ? `${++lastCall}` : '0', encode(operations, prefix, keys)];
+    const sentAtMs = performance.now();
+
+    const attempt = (isFirst: boolean): Promise<Outcomes<ChargeResult>> =>
+      connection.run(BATCH, keys, args).then(
+        (reply) => {
+          receipts.giveBack(receipt);
+          return decode(operations, String(reply));
+        },
+        (error: unknown) => {
+          if (writes && !(isFirst && rejectionOf(error))) {
+            throw retryable(error, () =>
+              hasReceiptExpired(sentAtMs) ? Promise.reject(error) : attempt(false),
+            );
+          }
+          receipts.giveBack(receipt);
+          throw error;
+        },
+      );
+    return attempt(true);
+  }
+
+  return operationQueue(send, 0);
+}
