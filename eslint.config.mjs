@@ -4,12 +4,29 @@ import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** Each folder of lib/ may import only from those after it. */
-const layers = ['reports', 'gate', 'stages', 'schemas', 'http', 'limits', 'lockout', 'stores', 'counters'];
+const layers = [
+  ...['openapi', 'reports', 'gate', 'routes', 'stages', 'http', 'schemas'],
+  ...['lockout', 'limiter', 'stores', 'counters', 'support'],
+];
 
-const forbidImports = (folder, regex) => ({
+/** These take plain data, and may not so much as name a request. */
+const withoutRequests = ['lockout', 'limiter', 'stores', 'counters'];
+const requestModules = {
+  regex: '^((node:)?http[s2]?|express|connect)$|/support/callback$',
+  message: 'Requests stay in lib/http and above. Pass plain data.',
+};
+
+const forbidImports = (folder, ...patterns) => ({
   files: [`lib/${folder}/**`],
-  rules: { 'no-restricted-imports': ['error', { patterns: [{ regex }] }] },
+  rules: { 'no-restricted-imports': ['error', { patterns }] },
 });
+
+const layerRules = (folder, index) =>
+  forbidImports(
+    folder,
+    { regex: `^(\\.\\./)+(${['testing', ...layers.slice(0, index)].join('|')})/` },
+    ...(withoutRequests.includes(folder) ? [requestModules] : []),
+  );
 
 export default defineConfig(
   { ignores: ['dist'] },
@@ -24,12 +41,8 @@ export default defineConfig(
       '@typescript-eslint/no-floating-promises': 'error',
     },
   },
-  layers
-    .slice(1)
-    .map((folder, index) =>
-      forbidImports(folder, `^(\\.\\./)+(${layers.slice(0, index + 1).join('|')})/`),
-    ),
-  forbidImports('client', '^(?!\\./)'),
+  layers.map(layerRules),
+  forbidImports('client', { regex: '^(?!\\./)' }),
   { files: ['**/*.js'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   {
     files: ['test/**'],

@@ -1,7 +1,13 @@
 export { quotagate } from './gate/quotagate';
-export type { CeilingOptions } from './gate/ceiling';
 export type { GateDescription, LimitDescription, RouteDescription } from './gate/describe';
-export type { Gate, GateOptions } from './gate/gate';
+export type {
+  Caller,
+  CeilingOptions,
+  ChargeOptions,
+  DirectCharge,
+  Gate,
+  GateOptions,
+} from './gate/gate';
 export type { RouteSettings } from './gate/route-settings';
 
 export { limitBody } from './stages/limit-body';
@@ -15,16 +21,17 @@ export type { Lockout } from './stages/lockout';
 export type { LockoutOptions } from './stages/lockout-options';
 
 export { clientAddress, type AddressOptions } from './http/address';
+export { refuse } from './http/refuse';
 export { serverOptions } from './http/server-options';
-export { quotaOf, refund, usageOf } from './http/usage';
+export { quotaOf, refund, usageOf } from './http/request-usage';
 export type { HeaderOptions } from './http/header-format';
-export type { Middleware } from './http/middleware';
+export type { Middleware, Stage } from './http/middleware';
 
-export type { Cost } from './limits/cost';
-export type { GateEvents, LimitEvent, Outcome } from './limits/events';
-export type { LimitOptions } from './limits/limit-options';
-export type { Refusal, RefusalDetails } from './support/refusal';
-export type { LimitUsage, Quota, Usage } from './limits/usage';
+export type { Cost } from './http/charging/cost';
+export type { GateEvents, LimitEvent, Outcome } from './http/charging/events';
+export type { LimitOptions } from './http/charging/limit-options';
+export type { Refusal, RefusalDetails, RefusalReason } from './support/refusal';
+export type { LimitUsage, Quota, Usage } from './limiter/usage';
 export type { Schema, Schemas } from './schemas/schema';
 
 export { counterId, type Counter, type Tally, type Window } from './counters/counter';

@@ -1,13 +1,13 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import type { AlgorithmName } from '../counters/counter';
 import type { HeaderFormat } from '../http/header-format';
-import type { Cost } from '../limits/cost';
-import type { Limit } from '../limits/limit';
-import type { Amount } from '../limits/limit-options';
+import type { Cost } from '../http/charging/cost';
+import type { GateLimit } from '../http/charging/compile-limit';
+import type { Amount } from '../http/charging/limit-options';
 import { isStandard, PARTS, type Part, type Schema } from '../schemas/schema';
 import type { KeyRule } from '../stages/lockout-options';
-import type { GateContext } from './route';
-import { inherit, type Terms } from './route-settings';
+import type { RouteContext } from './route-stages';
+import { inherit, type CheckedSettings } from './route-settings';
 
 /** A gate's configuration as JSON-safe data. `'varies'` stands for a function of the request. */
 export interface GateDescription {
@@ -56,46 +56,52 @@ export interface RouteDescription {
 
 /** What has been added to a gate besides its options' limits. */
 export interface Additions {
-  readonly routes: { label: string | undefined; terms: Terms }[];
-  readonly ceilings: Map<string, Limit>;
+  readonly routes: { label: string | undefined; settings: CheckedSettings }[];
+  readonly ceilings: Map<string, GateLimit>;
   readonly lockouts: Map<string, { code: string; rules: readonly KeyRule[] }>;
 }
 
-export function describeGate(gate: GateContext, added: Additions): GateDescription {
-  const { meter, format } = gate.checkpoint;
-  const describeLimit = (limit: Limit): LimitDescription => {
+export function describeGate(gate: RouteContext, added: Additions): GateDescription {
+  const { config } = gate;
+  const describeLimit = (limit: GateLimit): LimitDescription => {
     const { options, series } = limit;
     const byKey = options.anonymous ? 'key or address' : 'key';
     return {
-      kind: limit.isQuota ? 'quota' : 'rate',
+      kind: limit.kind,
       limit: quantities(options.limit),
       burst: options.burst === undefined ? undefined : quantities(options.burst),
       per: options.per,
       algorithm: series.algorithm,
-      by: meter.addresses.areKeyedBy(options.key) ? 'address' : byKey,
+      by: config.addresses.areKeyedBy(options.key) ? 'address' : byKey,
       code: limit.code,
       shadow: limit.isShadow,
       description: options.description,
     };
   };
   const description: GateDescription = {
-    plans: [...(meter.plans?.names ?? [])],
-    buckets: mapValues(meter.buckets, (limits) => limits.map(({ name }) => name)),
-    limits: mapValues(meter.limits, describeLimit),
+    plans: [...(config.plans?.names ?? [])],
+    buckets: mapValues(config.buckets, (limits) => limits.map(({ name }) => name)),
+    limits: mapValues(config.limits, describeLimit),
     ceilings: mapValues(added.ceilings, describeLimit),
     lockouts: mapValues(added.lockouts, ({ code, rules }) => ({ code, keys: describeKeys(rules) })),
     defaults: describeRoute(inherit(gate.defaults, gate.defaults)),
-    routes: added.routes.map(({ label = null, terms }) => ({
+    routes: added.routes.map(({ label = null, settings }) => ({
       route: label,
-      ...describeRoute(inherit(terms, gate.defaults)),
+      ...describeRoute(inherit(settings, gate.defaults)),
     })),
     maxUrlBytes: gate.maxUrlBytes,
-    headers: describeFormat(format),
+    headers: describeFormat(config.format),
   };
   return JSON.parse(JSON.stringify(description)) as GateDescription; // Shares nothing with the gate.
 }
 
-function describeRoute({ bucket, cost = 1, skip = false, cap, schema }: Terms): RouteDescription {
+function describeRoute({
+  bucket,
+  cost = 1,
+  skip = false,
+  cap,
+  schema,
+}: CheckedSettings): RouteDescription {
   const parts = PARTS.map((part) => [part, describeSchema(schema?.[part])]);
   return {
     bucket: typeof bucket === 'string' ? bucket : null,

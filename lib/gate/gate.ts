@@ -1,13 +1,16 @@
 import type { IncomingMessage } from 'node:http';
+import type { ChargeSettings } from '../http/charging/bucket-selector';
+import type { GateEvents, Listener } from '../http/charging/events';
+import type { ConfigOptions } from '../http/charging/gate-config';
+import type { LimitOptions } from '../http/charging/limit-options';
 import type { Middleware } from '../http/middleware';
-import type { GateEvents, Listener } from '../limits/events';
-import type { Usage } from '../limits/usage';
-import type { BodyOptions } from '../stages/body-options';
-import type { CheckpointOptions } from '../stages/checkpoint';
+import type { Usage } from '../limiter/usage';
 import type { Lockout } from '../stages/lockout';
 import type { LockoutOptions } from '../stages/lockout-options';
+import type { SchemaOptions } from '../stages/validate';
+import type { GateRequest } from '../support/callback';
+import type { Refusal } from '../support/refusal';
 import type { Size } from '../support/size';
-import type { CeilingOptions } from './ceiling';
 import type { GateDescription } from './describe';
 import type { RouteSettings } from './route-settings';
 
@@ -17,9 +20,9 @@ export type GateOptions<
   Bucket extends string = string,
   Plan extends string = string,
   Given extends string = string,
-> = CheckpointOptions<LimitName, Bucket, Plan, Given> &
+> = ConfigOptions<LimitName, Bucket, Plan, Given> &
   RouteSettings<NoInfer<LimitName>, NoInfer<Bucket>> &
-  BodyOptions & {
+  SchemaOptions & {
     /**
      * Settings by `'METHOD /path'`, or by `'/path'` for any method. Paths are in Express 5's syntax
      * and relative to where the gate is mounted. The first match wins.
@@ -28,6 +31,32 @@ export type GateOptions<
     /** The longest path and query together. Default: `'16kb'`. */
     maxUrl?: Size;
   };
+
+export interface CeilingOptions<Plan extends string = string>
+  extends LimitOptions<Plan>, Pick<ChargeSettings, 'skip'> {
+  /** Names its counters. No other limit or ceiling of the gate may have it. */
+  name: string;
+}
+
+/** A request, or a plain object with the fields of one that the gate's callbacks read. */
+export type Caller = IncomingMessage | Partial<GateRequest>;
+
+/** Each defaults to the gate's. */
+export type ChargeOptions<LimitName extends string = string, Bucket extends string = string> = Omit<
+  ChargeSettings<LimitName, Bucket>,
+  'skip'
+>;
+
+/** What came of `gate.charge`. `refusal` is the one that HTTP would send. */
+export type DirectCharge<LimitName extends string = string> = (
+  | { readonly ok: true; readonly refusal?: undefined }
+  | { readonly ok: false; readonly refusal: Refusal }
+) & {
+  /** As `usageOf(req)`. */
+  readonly usage: Usage<LimitName>;
+  /** Hands the charge back. */
+  refund(): Promise<void>;
+};
 
 /** Middleware for a whole app, and the source of middleware for its parts. */
 export interface Gate<
@@ -44,12 +73,22 @@ export interface Gate<
   ceiling(options: CeilingOptions<Plan>): Middleware;
   /** Locks keys out after repeated failures, such as wrong secrets. */
   lockout<KeyName extends string>(name: string, options: LockoutOptions<KeyName>): Lockout<KeyName>;
-  /** The caller's usage, at no cost. A limit whose key this request lacks is left out. */
-  usage(req: IncomingMessage): Promise<Usage<LimitName>>;
+  /** Charges a job or a message as a request would be. A refusal resolves; a fault rejects. */
+  charge(
+    caller: Caller,
+    options?: ChargeOptions<LimitName, Bucket>,
+  ): Promise<DirectCharge<LimitName>>;
+  /** The caller's usage, at no cost. A limit whose key this caller lacks is left out. */
+  usage(caller: Caller): Promise<Usage<LimitName>>;
   /** Clears one caller's counter, by key or by address. A ceiling is named as `{ ceiling }`. */
   reset(limit: LimitName | { ceiling: string }, key: string | number): Promise<void>;
   on<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
   off<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
+  /**
+   * Writes what an outage left unwritten, and ends the connections that the store opened. It waits
+   * a bounded time, and rejects if usage would be lost.
+   */
+  close(): Promise<void>;
   /** The configuration as plain data. */
   describe(): GateDescription;
   /** Its namespace in the store, if it was given one. */

@@ -1,23 +1,30 @@
-import type { FrameworkRequest, Middleware } from '../http/middleware';
-import { compileLimit, type Limit } from '../limits/limit';
-import { bodyTimeoutOf } from '../stages/body-options';
-import { CHECKPOINT_FIELDS, compileCheckpoint } from '../stages/checkpoint';
+import { BucketSelector } from '../http/charging/bucket-selector';
+import { compileLimit, type GateLimit } from '../http/charging/compile-limit';
+import { compileConfig, CONFIG_FIELDS, type GateConfig } from '../http/charging/gate-config';
+import type { Middleware } from '../http/middleware';
+import { runGate } from '../http/run-gate';
 import { DEFAULT_MAX_URL } from '../stages/limit-url';
 import { lockoutStage } from '../stages/lockout';
 import { compileKeyRules } from '../stages/lockout-options';
-import { onlyBucket } from '../stages/tariffs';
+import { chargeRequest } from '../stages/meter';
+import { SCHEMA_OPTION_FIELDS, validate } from '../stages/validate';
 import { optionError, show, showAll } from '../support/errors';
-import { checkChoice, checkFields, assertOption, isRecord } from '../support/options';
+import { checkChoice, checkFields, isRecord } from '../support/options';
 import { parseSize } from '../support/size';
-import { compileCeiling } from './ceiling';
 import { describeGate, type Additions } from './describe';
+import { DirectCalls } from './direct';
+import { dispatch } from './dispatch';
 import type { Gate, GateOptions } from './gate';
-import { compileRoute, type GateContext } from './route';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
-import { RouteTable } from './route-table';
-import { usageReader } from './usage';
+import { compileRoute, type RouteContext } from './route-stages';
 
-const GATE_FIELDS = [...CHECKPOINT_FIELDS, ...ROUTE_FIELDS, 'routes', 'maxUrl', 'bodyTimeoutMs'];
+const GATE_FIELDS = [
+  ...CONFIG_FIELDS,
+  ...ROUTE_FIELDS,
+  ...SCHEMA_OPTION_FIELDS,
+  'routes',
+  'maxUrl',
+];
 
 /** Makes a gate. A wrong option throws here, and names the fix. */
 export function quotagate<
@@ -28,88 +35,84 @@ export function quotagate<
 >(options: GateOptions<LimitName, Bucket, Plan, Given>): Gate<LimitName, Bucket, Plan>;
 export function quotagate(options: GateOptions): Gate {
   const context = compileContext(options);
-  const { checkpoint } = context;
-  const { meter } = checkpoint;
+  const { config, defaults } = context;
   const added: Additions = { routes: [], ceilings: new Map(), lockouts: new Map() };
 
-  function addRoute(settings: RouteSettings, label: string | undefined): Middleware {
+  function addRoute(given: RouteSettings, label: string | undefined): Middleware {
     const where = label === undefined ? 'gate.route()' : `route ${show(label)}`;
-    checkFields(settings, ROUTE_FIELDS, where);
-    const terms = checkSettings(settings, meter, `${where}: `);
-    added.routes.push({ label, terms });
-    return compileRoute(terms, context, `${where}: `);
+    checkFields(given, ROUTE_FIELDS, where);
+    const settings = checkSettings(given, `${where}: `);
+    const route = compileRoute(settings, context, `${where}: `);
+    added.routes.push({ label, settings });
+    return route;
   }
 
-  const otherRoutes = compileRoute({ cap: undefined }, context, '');
-  const table = new RouteTable<Middleware>();
-  const { routes = {} } = options;
-  assertOption(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
-  for (const [key, settings] of Object.entries(routes)) table.add(key, addRoute(settings, key));
-
-  const handle: Middleware = function quotagate(req: FrameworkRequest, res, next) {
-    const found = table.find(req);
-    if (found === undefined) return otherRoutes(req, res, next);
-    req.params = { ...req.params, ...found.params }; // For schemas and callbacks; Express resets it.
-    found.value(req, res, next);
-  };
-
-  const gate: Gate = Object.assign(handle, {
+  const otherRoutes = compileRoute(checkSettings({}, ''), context, '');
+  const direct = new DirectCalls(config, defaults);
+  const gate: Gate = Object.assign(dispatch(options.routes ?? {}, addRoute, otherRoutes), {
     gateName: options.name,
     isStoreDown: false,
-    usage: usageReader(meter),
+    charge: (caller, chargeOptions) => direct.charge(caller, chargeOptions),
+    usage: (caller) => direct.usage(caller),
     describe: () => describeGate(context, added),
+    close: () => config.store.close(),
 
     route: ({ label, ...settings } = {}) => addRoute(settings, label),
 
-    ceiling({ name, ...fields }) {
-      checkUnused(name, meter.limits, added.ceilings);
-      const limit = compileLimit(name, fields, meter);
+    ceiling({ name, skip, ...fields }) {
+      checkUnused(name, config.limits, added.ceilings);
+      const limit = compileLimit(name, fields, config);
+      const own: GateConfig = { ...config, kind: 'ceiling', buckets: new Map([[name, [limit]]]) };
+      const selector = new BucketSelector(own, { skip }, `ceiling ${show(name)}: `);
       added.ceilings.set(name, limit);
-      return compileCeiling(limit, checkpoint);
+      return runGate(own, selector, chargeRequest);
     },
 
     lockout(name, lockoutOptions) {
       checkUnused(name, added.lockouts);
       const rules = compileKeyRules(name, lockoutOptions);
-      const { code = 'api_key_locked', failed } = lockoutOptions;
+      const { code = 'api_key_locked' } = lockoutOptions;
       added.lockouts.set(name, { code, rules });
-      return lockoutStage(name, rules, { code, failed }, checkpoint);
+      return lockoutStage(name, rules, { ...lockoutOptions, code }, config);
     },
 
     async reset(limit, key) {
-      const limits = new Map([...meter.limits, ...added.ceilings]);
+      const limits = new Map([...config.limits, ...added.ceilings]);
       const name = isRecord(limit) ? limit.ceiling : limit;
       checkChoice(name, [...limits.keys()], 'the limit to reset');
-      await meter.reset(limits.get(name) as Limit, key);
+      await direct.reset(limits.get(name) as GateLimit, key);
     },
 
     on(event, listener) {
-      meter.events.on(event, listener);
+      config.events.on(event, listener);
       return gate;
     },
 
     off(event, listener) {
-      meter.events.off(event, listener);
+      config.events.off(event, listener);
       return gate;
     },
   } satisfies Pick<Gate, keyof Gate>);
-  return Object.defineProperty(gate, 'isStoreDown', { get: () => meter.books.isDown });
+  return Object.defineProperty(gate, 'isStoreDown', { get: () => config.store.isDown });
 }
 
-function compileContext(options: GateOptions): GateContext {
+function compileContext(options: GateOptions): RouteContext {
   checkFields(options, GATE_FIELDS, 'the options');
-  const checkpoint = compileCheckpoint(options);
-  const { meter } = checkpoint;
-  const bucket = options.bucket ?? onlyBucket(meter);
-  if (bucket === undefined) {
-    const names = showAll(meter.buckets.keys());
+  const config = compileConfig(options, 'gate');
+  const [first, ...others] = config.buckets.keys();
+  if (options.bucket === undefined && others.length > 0) {
+    const names = showAll(config.buckets.keys());
     throw optionError(`with several buckets, set bucket to the one for most requests: ${names}`);
   }
+  const validateOptions = Object.fromEntries(
+    SCHEMA_OPTION_FIELDS.map((field) => [field, options[field]]),
+  );
+  validate({}, validateOptions); // They are checked even where no route needs them yet.
   return {
-    checkpoint,
-    defaults: checkSettings({ ...options, bucket }, meter, ''),
+    config,
+    defaults: checkSettings({ ...options, bucket: options.bucket ?? first }, ''),
     maxUrlBytes: parseSize(options.maxUrl ?? DEFAULT_MAX_URL, 'maxUrl'),
-    bodyTimeoutMs: bodyTimeoutOf(options),
+    validateOptions,
   };
 }
 

@@ -21,9 +21,23 @@ export function beforeAnswer(res: ServerResponse, hook: () => MaybePromise<unkno
     run();
     if (!isThenable(result)) return end(...args);
     // Fixing the head now lets other code see, as it would have, that the request is answered.
-    if (!res.headersSent) res.writeHead(res.statusCode);
+    if (!res.headersSent) fixHead(res, args);
     const finish = (): unknown => end(...args);
     result.then(finish, finish).then(undefined, (error: Error) => res.destroy(error));
     return res;
   }) as ServerResponse['end'];
+}
+
+/** Writes the head as `end(chunk, encoding)` would have, with the length of the body. */
+function fixHead(res: ServerResponse, [chunk, encoding]: unknown[]): void {
+  const isFramed = ['content-length', 'transfer-encoding', 'trailer'].some((name) =>
+    res.hasHeader(name),
+  );
+  const hasBody = res.req.method !== 'HEAD' && res.statusCode !== 204 && res.statusCode !== 304;
+  if (hasBody && !isFramed) {
+    const body = typeof chunk === 'string' || ArrayBuffer.isView(chunk) ? (chunk as Buffer) : '';
+    const charset = typeof encoding === 'string' ? (encoding as BufferEncoding) : undefined;
+    res.setHeader('Content-Length', Buffer.byteLength(body, charset));
+  }
+  res.writeHead(res.statusCode);
 }

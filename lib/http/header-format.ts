@@ -1,4 +1,4 @@
-import type { Usage } from '../limits/usage';
+import type { Usage } from '../limiter/usage';
 import type { GateRequest } from '../support/callback';
 import { checkChoice } from '../support/options';
 

@@ -1,36 +1,38 @@
-import type { Bill, Line } from '../limits/bill';
-import { rfc3339, tighter, usageOfLines } from '../limits/usage';
+import type { Decision, LimitResult } from '../limiter/decision';
+import { rfc3339, tighter, usageOfResults } from '../limiter/usage';
 import { attempt } from '../support/async';
 import { warnOfCallback } from '../support/errors';
 import { prepareToExpose } from './cors';
 import type { HeadersFromUsage } from './header-format';
 import { forCallback } from './middleware';
-import type { RequestState, Visit } from './state';
+import type { RequestState, GateState } from './state';
 
 /** Sets the usage headers from all that is known of the request, across gates. */
 export function writeHeaders(state: RequestState): void {
   if (state.res.headersSent) return;
   prepareToExpose(state);
-  let rate: Line | undefined;
-  let quota: Line | undefined;
+  let rate: LimitResult | undefined;
+  let quota: LimitResult | undefined;
   let bucket: string | undefined;
 
-  for (const visit of state.visits) {
-    const { format } = visit;
-    const bill = shownBill(visit);
-    if (bill === undefined) continue;
-    for (const line of bill.lines) {
-      if (!isShown(line)) continue;
-      if (line.rule.isQuota) {
-        if (format.quota) quota = tighter(quota, line);
-      } else if (format.rateLimit && tighter(rate, line) === line) {
-        rate = line;
-        bucket = bill.bucket;
+  for (const gate of state.gates) {
+    const { format } = gate;
+    const decision = shownDecision(gate);
+    if (decision === undefined) continue;
+    for (const result of decision.results) {
+      if (!isShown(result)) continue;
+      if (result.input.limit.kind === 'quota') {
+        if (format.quota) quota = tighter(quota, result);
+      } else if (format.rateLimit && tighter(rate, result) === result) {
+        rate = result;
+        bucket = gate.charge?.bucket.name;
       }
     }
-    if (!bucket && format.rateLimit && bill.lines.some(isEnforced)) bucket = bill.bucket;
+    if (!bucket && format.rateLimit && decision.results.some(isEnforced)) {
+      bucket = gate.charge?.bucket.name;
+    }
     if (format.ietf) writeIetf(state);
-    for (const headersFrom of format.custom) writeCustom(state, bill, headersFrom);
+    for (const headersFrom of format.custom) writeCustom(state, decision, headersFrom);
   }
 
   if (rate) {
@@ -57,33 +59,35 @@ function set({ res, exposed }: RequestState, name: string, value: string): void 
 }
 
 /** A ceiling is silent until it refuses. */
-function shownBill({ checkpoint, bill }: Visit): Bill | undefined {
-  return bill?.isKnown && (!checkpoint.isCeiling || bill.denial) ? bill : undefined;
+function shownDecision({ config, charge }: GateState): Decision | undefined {
+  const decision = charge?.decision;
+  return decision?.isKnown && (config.kind !== 'ceiling' || decision.denial) ? decision : undefined;
 }
 
-function isEnforced(line: Line): boolean {
-  return !line.rule.isShadow;
+function isEnforced(result: LimitResult): boolean {
+  return !result.input.limit.isShadow;
 }
 
-function isShown(line: Line): boolean {
-  return isEnforced(line) && line.allowance !== Infinity;
+function isShown(result: LimitResult): boolean {
+  return isEnforced(result) && result.capacity !== Infinity;
 }
 
 /** The fields of draft-ietf-httpapi-ratelimit-headers-10, with an item for each limit. */
 function writeIetf(state: RequestState): void {
   const policies: string[] = [];
   const standings: string[] = [];
-  for (const visit of state.visits) {
-    const bill = shownBill(visit);
-    if (bill === undefined || !visit.format.ietf) continue;
-    for (const line of bill.lines.filter(isShown)) {
-      const { capacity, allowance, window } = line;
-      const name = JSON.stringify(line.rule.name); // For printable ASCII, also a structured string.
+  for (const gate of state.gates) {
+    const decision = shownDecision(gate);
+    if (decision === undefined || !gate.format.ietf) continue;
+    for (const result of decision.results.filter(isShown)) {
+      const { capacity, window } = result;
+      const { max } = result.input;
+      const name = JSON.stringify(result.input.limit.name); // For printable ASCII, also a structured string.
       // A token bucket's window is the time that it takes to fill.
-      const windowMs = (window.endMs - window.startMs) * (allowance > 0 ? capacity / allowance : 1);
-      const resetSec = Math.max(0, Math.ceil((line.resetMs - bill.nowMs) / 1000));
+      const windowMs = (window.endMs - window.startMs) * (max > 0 ? capacity / max : 1);
+      const resetSec = Math.max(0, Math.ceil((result.resetMs - decision.nowMs) / 1000));
       policies.push(`${name};q=${capacity};w=${Math.max(1, Math.ceil(windowMs / 1000))}`);
-      standings.push(`${name};r=${line.remaining};t=${resetSec}`);
+      standings.push(`${name};r=${result.remaining};t=${resetSec}`);
     }
   }
   if (policies.length === 0) return;
@@ -91,10 +95,10 @@ function writeIetf(state: RequestState): void {
   set(state, 'RateLimit', standings.join(', '));
 }
 
-function writeCustom(state: RequestState, bill: Bill, headersFrom: HeadersFromUsage): void {
+function writeCustom(state: RequestState, decision: Decision, headersFrom: HeadersFromUsage): void {
   attempt(
     () => {
-      const usage = usageOfLines(bill.lines.filter(isEnforced));
+      const usage = usageOfResults(decision.results.filter(isEnforced));
       for (const [name, value] of Object.entries(headersFrom(usage, forCallback(state.req)))) {
         if (value !== undefined) set(state, name, String(value));
       }

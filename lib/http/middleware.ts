@@ -1,11 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { asError, type MaybePromise } from '../support/async';
-import type { Callback, GateRequest } from '../support/callback';
+import { asError, isThenable, type MaybePromise } from '../support/async';
+import type { Callback, GateRequest, GateResponse } from '../support/callback';
+import { warnOfCallback } from '../support/errors';
 
 export type Next = (error?: unknown) => void;
 
 /** Middleware for Express 4, Express 5 and Connect. */
 export type Middleware = (req: IncomingMessage, res: ServerResponse, next: Next) => void;
+
+/** Any middleware of the app's, typed for Express or for Node. It may be async. */
+export type Stage = { run(req: GateRequest, res: GateResponse, next: Next): unknown }['run'];
 
 /** What Express, Connect and their parsers may have put on a request. */
 export interface FrameworkRequest extends IncomingMessage {
@@ -41,13 +45,42 @@ export function chain(...given: readonly (Middleware | false | undefined)[]): Mi
   return function runStages(req, res, done) {
     let index = 0;
     const next: Next = (error) => {
-      if (error || index === stages.length) return done(error);
+      if (error || index >= stages.length) {
+        index = Infinity;
+        return done(error);
+      }
       try {
         stages[index++](req, res, next);
       } catch (thrown) {
-        done(asError(thrown));
+        if (index === Infinity) throw thrown; // It came from whatever follows the chain.
+        next(asError(thrown));
       }
     };
     next();
   };
+}
+
+/** Runs code that may call `next`, throw or reject. Only the first of those reaches `next`. */
+export function callOnce(run: (next: Next) => unknown, next: Next): void {
+  let isDone = false;
+  const done: Next = (error) => {
+    if (isDone) return;
+    isDone = true;
+    next(error);
+  };
+  try {
+    const result = run(done);
+    if (!isThenable(result)) return;
+    result.then(undefined, (thrown) =>
+      isDone ? warnOfCallback(callOnce, 'a stage', asError(thrown)) : done(asError(thrown)),
+    );
+  } catch (thrown) {
+    if (isDone) throw thrown;
+    done(asError(thrown));
+  }
+}
+
+/** These send a request on to other handlers in Express, like no error at all. */
+export function isJump(error: unknown): error is 'route' | 'router' {
+  return error === 'route' || error === 'router';
 }

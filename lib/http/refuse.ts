@@ -1,57 +1,80 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { RefusalReason, Refusal } from '../support/refusal';
-import { limitEvent } from '../limits/reports';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
+import { assertOption, isWhole } from '../support/options';
+import type { Refusal, RefusalReason } from '../support/refusal';
 import { drainAfterAnswer } from './body/drain';
+import { buildRefusal, type RefusalOptions } from './build-refusal';
+import { reportRefusal } from './charging/report';
 import { writeHeaders, writeRetryAfter } from './headers';
-import { forCallback, type Next } from './middleware';
-import { stateOf, type Checkpoint, type RequestState } from './state';
-import { phrase, type Voice } from './voice';
+import { callOnce, forCallback, type Next } from './middleware';
+import { stateOf, type GateState, type RequestState } from './state';
 
-/** How a stage turns a request away. */
-export class Refuser {
-  /**
-   * @param checkpoint Whose refusal this is. A stage mounted alone speaks for the gate before it.
-   * @param makeFree Makes the request free, and finds the usage that the headers are to show.
-   */
-  constructor(
-    private readonly checkpoint: Checkpoint | undefined,
-    private readonly makeFree: (state: RequestState) => MaybePromise<unknown>,
-    private readonly voice: Voice = {},
-  ) {}
-
-  static alone(voice: Voice, checkpoint?: Checkpoint): Refuser {
-    return new Refuser(checkpoint, (state) => state.refund(), voice);
-  }
-
-  /** Refuses a request at no cost to the caller. */
-  refuse(grounds: RefusalReason, req: IncomingMessage, res: ServerResponse, next: Next): void {
+/**
+ * Turns a request away as the built-in stages do: at no cost, with usage headers and a request id,
+ * and through `message`, `onRefuse` and the `refused` event. If the answer has already begun, the
+ * refusal goes to `next` and the charge stands.
+ *
+ * @param options Callbacks that replace those of the gate.
+ */
+export function refuse(
+  req: IncomingMessage,
+  res: ServerResponse,
+  next: Next,
+  reason: RefusalReason,
+  options?: RefusalOptions,
+): void {
+  callOnce((done) => {
+    const { status, error } = reason;
+    const isRefusal = isWhole(status, 400) && status < 600 && typeof error === 'string';
+    assertOption(isRefusal, 'a refusal', '{ status: 400 to 599, error, message }', reason);
     const state = stateOf(req, res);
-    attempt(() => after(this.makeFree(state), () => this.answer(grounds, state, next)), next);
-  }
+    return after(makeFree(state), () => sendRefusal(state, done, reason, options));
+  }, next);
+}
 
-  /** Refuses a request whose handler has started, and which therefore stays charged. */
-  interrupt(grounds: RefusalReason, req: IncomingMessage, res: ServerResponse, next: Next): void {
-    attempt(() => this.answer(grounds, stateOf(req, res), next), next);
-  }
+/**
+ * The one place that makes a refusal free. Inside a gate that is the gate's own affair, and other
+ * gates keep their charges. Anywhere else, every charge goes back.
+ */
+export function makeFree(state: RequestState): MaybePromise<unknown> {
+  const { running, res } = state;
+  if (res.headersSent) return;
+  if (running === undefined || running.config.kind === 'meter') return state.refund();
+  const isUncharged = running.charge === undefined && !running.isSkipped;
+  return isUncharged ? readUsage(state, running) : state.refund(running.config.limiter);
+}
 
-  private answer(grounds: RefusalReason, state: RequestState, next: Next): MaybePromise<unknown> {
-    const { req, res } = state;
-    const checkpoint = this.checkpoint ?? state.visits.at(-1)?.checkpoint;
-    const voice = { ...checkpoint?.voice, ...this.voice };
-    return after(phrase(grounds, req, voice), (refusal) => {
-      if (checkpoint) report(refusal, checkpoint, state);
-      if (res.headersSent) return;
-      drainAfterAnswer(req, res);
-      writeHeaders(state);
-      if (grounds.retryAfterSec !== undefined) writeRetryAfter(state, grounds.retryAfterSec);
-      res.statusCode = refusal.status;
-      res.setHeader('Cache-Control', 'no-store');
-      if (voice.onRefuse === undefined) return sendJson(refusal, res);
-      return voice.onRefuse(refusal, forCallback(req), res as GateResponse, next);
-    });
-  }
+/** For the headers, as far as the callbacks can make sense of a bad request. */
+function readUsage(state: RequestState, gate: GateState): MaybePromise<unknown> {
+  return attempt(
+    () => after(state.bucketFor(gate), (bucket) => bucket && state.openCharge(gate, bucket).read()),
+    () => {},
+  );
+}
+
+/** Answers with a refusal in the name of a gate, and leaves the charges as they are. */
+export function sendRefusal(
+  state: RequestState,
+  next: Next,
+  reason: RefusalReason,
+  own?: RefusalOptions,
+  config = (state.running ?? state.gates.at(-1))?.config,
+): MaybePromise<unknown> {
+  const { req, res } = state;
+  const options = { ...config?.refusalOptions, ...own };
+  return after(buildRefusal(reason, req, options), (refusal) => {
+    const charge = state.gates.find((gate) => gate.config === config)?.charge;
+    if (config) reportRefusal(config, forCallback(req), refusal, charge);
+    if (res.headersSent) return res.writableEnded || next(refusal);
+    drainAfterAnswer(req, res);
+    writeHeaders(state);
+    if (refusal.retry_after_sec !== undefined) writeRetryAfter(state, refusal.retry_after_sec);
+    res.statusCode = refusal.status;
+    res.setHeader('Cache-Control', 'no-store');
+    if (options.onRefuse === undefined) return sendJson(refusal, res);
+    return options.onRefuse(refusal, forCallback(req), res as GateResponse, next);
+  });
 }
 
 function sendJson(refusal: Refusal, res: ServerResponse): void {
@@ -59,14 +82,4 @@ function sendJson(refusal: Refusal, res: ServerResponse): void {
   res.setHeader('Content-Type', 'application/json; charset=utf-8');
   res.setHeader('Content-Length', Buffer.byteLength(body));
   res.end(body);
-}
-
-function report(refusal: Refusal, checkpoint: Checkpoint, state: RequestState): void {
-  const { meter } = checkpoint;
-  if (meter.events.listeners.refused.length === 0) return;
-  const req = forCallback(state.req);
-  const bill = state.visits.find((visit) => visit.checkpoint === checkpoint)?.bill;
-  const cause =
-    bill?.denial && 'line' in bill.denial && limitEvent(meter, bill, bill.denial.line, req);
-  meter.events.emit('refused', { req, refusal, bucket: bill?.bucket, ...cause });
 }

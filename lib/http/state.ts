@@ -1,39 +1,44 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Bill } from '../limits/bill';
-import type { Meter } from '../limits/meter';
-import { isThenable, type MaybePromise } from '../support/async';
+import type { Limiter } from '../limiter/limiter';
+import { all, type MaybePromise } from '../support/async';
+import type { Bucket } from './charging/bucket';
+import type { BucketSelector } from './charging/bucket-selector';
+import { Charge } from './charging/charge';
+import type { GateConfig } from './charging/gate-config';
 import type { HeaderFormat } from './header-format';
-import type { Voice } from './voice';
+import { forCallback } from './middleware';
 
-/** A place where requests are counted: a gate, one of its ceilings, or a `meter` mounted alone. */
-export interface Checkpoint {
-  readonly meter: Meter;
-  readonly voice: Voice;
-  readonly format: HeaderFormat;
-  readonly isCeiling: boolean;
-}
-
-/** What has happened to one request at one checkpoint. */
-export class Visit {
-  bill: Bill | undefined = undefined;
+/** What has happened to one request at a gate, at one of its ceilings, or at a `meter`. */
+export class GateState {
+  charge: Charge | undefined = undefined;
   isSkipped = false;
-  /** The route settings that the request last met here. */
-  route: object | undefined = undefined;
-  /** The smallest size cap that those settings gave it. */
+  /** Stands for the route settings that the request last met here. */
+  selector: BucketSelector | undefined = undefined;
+  /** What a `selectBucket` chose for it. */
+  selected: string | undefined = undefined;
+  /** The smallest size cap that route settings gave it. */
   capBytes = Infinity;
+  /** `'route'` or `'router'`, from one of the app's stages: for Express, once the gate is done. */
+  jump: string | undefined = undefined;
 
   constructor(
-    readonly checkpoint: Checkpoint,
+    readonly config: GateConfig,
     public format: HeaderFormat,
   ) {}
+
+  get hasPassed(): boolean {
+    return this.isSkipped || this.charge?.isAdmitted === true;
+  }
 }
 
-const NO_VISITS: readonly Visit[] = [];
+const NO_GATES: readonly GateState[] = [];
 
 /** What stages tell each other about one request. */
 export class RequestState {
-  visits: readonly Visit[] = NO_VISITS;
-  /** Chosen by `selectBucket`, for the next `meter`. */
+  gates: readonly GateState[] = NO_GATES;
+  /** The gate whose stages are running. */
+  running: GateState | undefined = undefined;
+  /** Chosen by `selectBucket`, for the next gate or `meter`. */
   bucket: string | undefined = undefined;
   /** Set by `quotaHeaders`, for a `meter` that comes after it. */
   format: HeaderFormat | undefined = undefined;
@@ -41,6 +46,8 @@ export class RequestState {
   maxBodyBytes: number | undefined = undefined;
   /** The size of a body that a stage has read: the larger of sent and inflated. */
   bodyBytes: number | undefined = undefined;
+  /** An upload has passed its cap and is being refused, so no gate may pass the request on. */
+  isAborted = false;
   /** The headers written so far, kept only where a browser may need to be allowed to read them. */
   exposed: Set<string> | undefined = undefined;
 
@@ -49,36 +56,42 @@ export class RequestState {
     readonly res: ServerResponse,
   ) {}
 
-  visitTo(checkpoint: Checkpoint): Visit {
-    for (const visit of this.visits) if (visit.checkpoint === checkpoint) return visit;
-    const visit = new Visit(checkpoint, checkpoint.format);
-    // An array that is pushed to gets room for 17, and most requests meet one checkpoint.
-    this.visits = this.visits === NO_VISITS ? [visit] : [...this.visits, visit];
-    return visit;
+  gateFor(config: GateConfig): GateState {
+    for (const gate of this.gates) if (gate.config === config) return gate;
+    const gate = new GateState(config, (config.kind === 'meter' && this.format) || config.format);
+    // An array that is pushed to gets room for 17, and most requests meet one gate.
+    this.gates = this.gates === NO_GATES ? [gate] : [...this.gates, gate];
+    return gate;
   }
 
-  /** Each choice of bucket is for one meter only. */
-  takeBucket(): string | undefined {
-    const { bucket } = this;
-    this.bucket = undefined;
-    return bucket;
+  /** Nothing, if the request is skipped. Each `selectBucket` is for one gate only. */
+  bucketFor(gate: GateState): MaybePromise<Bucket | undefined> {
+    if (this.bucket !== undefined && gate.config.kind !== 'ceiling') {
+      [gate.selected, this.bucket] = [this.bucket, undefined];
+    }
+    return gate.selector?.select(forCallback(this.req), gate.selected);
   }
 
-  /** The plan that `meter` has already learnt. A ceiling may have asked before authentication. */
-  planRankFor(meter: Meter): number | undefined {
-    for (const { checkpoint, bill } of this.visits) {
-      if (checkpoint.meter !== meter || bill?.planRank === undefined) continue;
-      if (!checkpoint.isCeiling || bill.namedPlan) return bill.planRank;
+  /** Gives the gate a charge that is yet to be made or read. */
+  openCharge(gate: GateState, bucket: Bucket): Charge {
+    const planRank = this.planRankIn(gate.config.limiter);
+    return (gate.charge = new Charge(gate.config, forCallback(this.req), bucket, planRank));
+  }
+
+  /** The plan that a gate has already learnt. A ceiling may have asked before authentication. */
+  planRankIn(limiter: Limiter): number | undefined {
+    for (const { config, charge } of this.gates) {
+      if (config.limiter !== limiter || charge?.planRank === undefined) continue;
+      if (config.kind !== 'ceiling' || charge.hasNamedPlan) return charge.planRank;
     }
     return undefined;
   }
 
   /** Hands back the request's charges, in one gate or in all. Ceilings keep theirs. */
-  refund(only?: Meter): MaybePromise<unknown> {
-    const refunds = this.visits.map(({ checkpoint: { meter, isCeiling }, bill }) =>
-      bill && !isCeiling && (only ?? meter) === meter ? meter.refund(bill) : undefined,
-    );
-    return refunds.some(isThenable) ? Promise.all(refunds) : undefined;
+  refund(only?: Limiter): MaybePromise<unknown> {
+    const isMeant = ({ kind, limiter }: GateConfig): boolean =>
+      kind !== 'ceiling' && (only ?? limiter) === limiter;
+    return all(this.gates.map(({ config, charge }) => isMeant(config) && charge?.refund()));
   }
 }
 

@@ -1,5 +1,5 @@
 import { parseDuration, type Duration } from '../counters/period';
-import type { KeyAnswer } from '../limits/keys';
+import type { KeyAnswer } from '../http/charging/keys';
 import type { LockTerms } from '../lockout/lock';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import { show } from '../support/errors';

@@ -1,11 +1,14 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { beforeAnswer } from '../http/before-answer';
-import { forCallback, type Middleware, type Next } from '../http/middleware';
-import { Refuser } from '../http/refuse';
-import type { Checkpoint } from '../http/state';
-import { boundedKey, callerOf, withAuthHint, gaveNoKey, type Addresses } from '../limits/keys';
+import { callOnce, forCallback, type Middleware, type Next } from '../http/middleware';
+import type { Addresses } from '../http/address';
+import type { GateConfig } from '../http/charging/gate-config';
+import { makeFree, sendRefusal } from '../http/refuse';
+import { stateOf } from '../http/state';
+import { boundedKey } from '../counters/key';
+import { callerOf, withAuthHint, gaveNoKey } from '../http/charging/keys';
 import { Lock, type Answer, type Reservation } from '../lockout/lock';
-import { locked, rateLimited, unavailable } from '../limits/limit-refusal';
+import { locked, rateLimited, unavailable } from '../http/charging/limit-refusal';
 import type { RefusalReason } from '../support/refusal';
 import { attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
@@ -23,11 +26,10 @@ export function lockoutStage(
   name: string,
   rules: readonly KeyRule[],
   { failed, code }: Required<Pick<LockoutOptions, 'failed' | 'code'>>,
-  checkpoint: Checkpoint,
+  config: GateConfig,
 ): Lockout {
-  const { addresses, books } = checkpoint.meter;
-  const refuser = Refuser.alone({}, checkpoint);
-  const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, books));
+  const { addresses, store } = config;
+  const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, store));
 
   const readers = rules.map((rule) => keyReader(name, rule, addresses));
 
@@ -50,10 +52,13 @@ export function lockoutStage(
     const end = (outcome: keyof Reservation): Promise<unknown> =>
       (ending ??= Promise.allSettled(reservations.map((reservation) => reservation[outcome]())));
 
-    const grounds = groundsOf(answers, code);
-    if (grounds || res.closed) {
+    const reason = reasonOf(answers, code);
+    if (reason || res.closed) {
       await end('release');
-      return grounds && refuser.refuse(grounds, req, res, next);
+      if (reason === undefined) return;
+      const state = stateOf(req, res);
+      await makeFree(state);
+      return void (await sendRefusal(state, next, reason, undefined, config));
     }
     let isAnswered = false;
     beforeAnswer(res, async () => {
@@ -74,7 +79,7 @@ export function lockoutStage(
     await locks[index].lift(boundedKey(address || caller));
   }
 
-  const lockout: Middleware = (req, res, next) => void attempt(() => admit(req, res, next), next);
+  const lockout: Middleware = (req, res, next) => callOnce((done) => admit(req, res, done), next);
   return Object.assign(lockout, { unlock });
 }
 
@@ -98,7 +103,7 @@ function keyReader(
   };
 }
 
-function groundsOf(answers: readonly Answer[], code: string): RefusalReason | undefined {
+function reasonOf(answers: readonly Answer[], code: string): RefusalReason | undefined {
   const waitsSec = answers.flatMap((answer) => (answer.state === 'locked' ? answer.waitSec : []));
   if (waitsSec.length > 0) return locked(Math.max(...waitsSec), code);
   if (answers.some(({ state }) => state === 'unavailable')) return unavailable(1);

@@ -1,26 +1,25 @@
-import { forCallback, type Middleware, type Next } from '../http/middleware';
-import { Refuser } from '../http/refuse';
-import { stateOf, type Checkpoint, type RequestState } from '../http/state';
-import type { Cost } from '../limits/cost';
-import { reportDecisions } from '../limits/reports';
-import { asError, isThenable, type MaybePromise } from '../support/async';
+import {
+  BucketSelector,
+  CHARGE_FIELDS,
+  type ChargeSettings,
+} from '../http/charging/bucket-selector';
+import type { Charge } from '../http/charging/charge';
+import { compileConfig, CONFIG_FIELDS, type ConfigOptions } from '../http/charging/gate-config';
+import { reportOutcomes } from '../http/charging/report';
+import { callOnce, type Middleware, type Next } from '../http/middleware';
+import { makeFree, sendRefusal } from '../http/refuse';
+import { runGate } from '../http/run-gate';
+import { stateOf, type GateState, type RequestState } from '../http/state';
+import { after, whenDone, type MaybePromise } from '../support/async';
 import { checkFields } from '../support/options';
-import { CHECKPOINT_FIELDS, compileCheckpoint, type CheckpointOptions } from './checkpoint';
-import { refuseDenied } from './denied';
-import { checkBucket, compileTariffs, onlyBucket } from './tariffs';
-import type { Tariff } from '../limits/tariff';
 
 export type MeterOptions<
   LimitName extends string = string,
   Bucket extends string = string,
   Plan extends string = string,
   Given extends string = string,
-> = CheckpointOptions<LimitName, Bucket, Plan, Given> & {
-  /** The bucket to charge when no `selectBucket` came before. */
-  bucket?: NoInfer<Bucket>;
-  /** What a request costs. Default: 1. */
-  cost?: Cost<NoInfer<LimitName>>;
-};
+> = ConfigOptions<LimitName, Bucket, Plan, Given> &
+  ChargeSettings<NoInfer<LimitName>, NoInfer<Bucket>>;
 
 /** Charges a request to its bucket, or refuses it. `quotaHeaders` reports an admitted one's usage. */
 export function meter<
@@ -30,62 +29,41 @@ export function meter<
   Given extends string = never,
 >(options: MeterOptions<LimitName, Bucket, Plan, Given>): Middleware;
 export function meter(options: MeterOptions): Middleware {
-  checkFields(options, [...CHECKPOINT_FIELDS, 'bucket', 'cost'], "meter's options");
-  const checkpoint = compileCheckpoint(options);
-  checkBucket(options.bucket, checkpoint.meter);
-  const tariffs = compileTariffs(checkpoint.meter, options.cost);
-  const fallback = options.bucket ?? onlyBucket(checkpoint.meter);
-  const tariffFor = (state: RequestState): Tariff => {
-    const visit = state.visitTo(checkpoint);
-    visit.format = state.format ?? visit.format;
-    return tariffs(state.takeBucket() ?? fallback);
-  };
-  return meterStage(checkpoint, tariffFor, Refuser.alone({}, checkpoint));
+  checkFields(options, [...CONFIG_FIELDS, ...CHARGE_FIELDS], "meter's options");
+  const config = compileConfig(options, 'meter');
+  return runGate(config, new BucketSelector(config, options), chargeRequest);
 }
 
-export function meterStage(
-  checkpoint: Checkpoint,
-  tariffFor: (state: RequestState) => Tariff,
-  refuser: Refuser,
-): Middleware {
-  const { meter } = checkpoint;
+/** The stage that charges the gate which is running: a `meter`, a ceiling or a whole gate. */
+export const chargeRequest: Middleware = (req, res, next) => {
+  const state = stateOf(req, res);
+  const gate = state.running as GateState;
+  whenDone(
+    () =>
+      after(state.bucketFor(gate), (bucket) => {
+        gate.isSkipped = bucket === undefined;
+        if (bucket === undefined || state.isAborted) return undefined;
+        const charge = state.openCharge(gate, bucket);
+        return after(charge.make(), () => watch(state, charge));
+      }),
+    () => passOrRefuse(state, gate.charge, next),
+    next,
+  );
+};
 
-  function charge(state: RequestState): MaybePromise<void> {
-    const req = forCallback(state.req);
-    const tariff = tariffFor(state);
-    const bill = (state.visitTo(checkpoint).bill = tariff.blank(state.planRankFor(meter)));
-    const filling = tariff.fill(bill, req);
-    return isThenable(filling)
-      ? filling.then(() => meter.charge(bill, req))
-      : meter.charge(bill, req);
-  }
+/** Only the end of the response shows whether the charge was kept. */
+function watch({ res }: RequestState, charge: Charge): MaybePromise<void> {
+  if (charge.config.events.listeners.decided.length === 0) return;
+  if (res.closed) reportOutcomes(charge);
+  else res.once('close', () => reportOutcomes(charge));
+}
 
-  function proceed(state: RequestState, next: Next): void {
-    const visit = state.visitTo(checkpoint);
-    if (meter.events.listeners.decided.length > 0) {
-      // Only the end of the response shows whether the charge was kept.
-      const report = (): void =>
-        visit.bill && reportDecisions(meter, visit.bill, forCallback(state.req));
-      if (state.res.closed) report();
-      else state.res.once('close', report);
-    }
-    if (visit.bill?.denial) refuseDenied(visit.bill, meter, refuser, state, next);
-    else next();
-  }
-
-  return function meter(req, res, next) {
-    const state = stateOf(req, res);
-    if (state.visitTo(checkpoint).bill?.receipt) return next();
-    let charging: MaybePromise<void>;
-    try {
-      charging = charge(state);
-    } catch (error) {
-      return next(asError(error));
-    }
-    if (!isThenable(charging)) return proceed(state, next);
-    charging.then(
-      () => proceed(state, next),
-      (error) => next(asError(error)),
-    );
-  };
+/** Acts on a charge that has just been made or changed. */
+export function passOrRefuse(state: RequestState, charge: Charge | undefined, next: Next): void {
+  if (charge?.decision?.denial === undefined || state.isAborted) return next();
+  // The reason quotes the usage, so it is worked out after the refund.
+  callOnce((done) => {
+    const reason = after(makeFree(state), () => charge.reason());
+    return after(reason, (known) => sendRefusal(state, done, known));
+  }, next);
 }

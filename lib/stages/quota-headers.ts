@@ -14,9 +14,9 @@ export function quotaHeaders(options: HeaderOptions = {}): Middleware {
   return function quotaHeaders(req, res, next) {
     const state = stateOf(req, res);
     if (format) {
-      const visit = state.visits.findLast(({ checkpoint }) => !checkpoint.isCeiling);
+      const gate = state.gates.findLast(({ config }) => config.kind !== 'ceiling');
       state.format = format;
-      if (visit) visit.format = format;
+      if (gate) gate.format = format;
     }
     writeHeaders(state);
     next();

@@ -1,9 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { beforeAnswer } from '../http/before-answer';
-import type { Middleware, Next } from '../http/middleware';
+import { callOnce, isJump, type Middleware, type Next } from '../http/middleware';
 import { stateOf } from '../http/state';
-import { refundAndReport } from '../http/usage';
-import { after, attempt, type MaybePromise } from '../support/async';
+import { refundAndReport } from '../http/request-usage';
+import { after, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
 import { assertOption } from '../support/options';
 
@@ -26,11 +26,10 @@ export function uncounted<
     let hasPassed = false;
     const handBack = (): MaybePromise<unknown> => (hasPassed ? undefined : refundAndReport(state));
     const done: Next = (error) => {
-      // 'route' and 'router' send the request on to other handlers, like no error at all.
-      if (!error || error === 'route' || error === 'router') hasPassed = true;
+      if (!error || isJump(error)) hasPassed = true;
       void after(handBack(), () => next(error));
     };
     beforeAnswer(res, handBack);
-    attempt(() => middleware(req as Req, res as Res, done), done);
+    callOnce((once) => middleware(req as Req, res as Res, once), done);
   };
 }

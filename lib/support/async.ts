@@ -17,6 +17,27 @@ export function after<T, U>(
   return isThenable(value) ? value.then(next) : next(value);
 }
 
+/** `Promise.all` for values of which none may be a promise. */
+export function all<T>(values: readonly MaybePromise<T>[]): MaybePromise<T[]> {
+  return values.some(isThenable) ? Promise.all(values) : (values as T[]);
+}
+
+/** Hands the result of `work` to `then`, or its failure to `fail`. What those throw is not caught. */
+export function whenDone<T>(
+  work: () => MaybePromise<T>,
+  then: (value: T) => void,
+  fail: (error: Error) => void,
+): void {
+  let result: MaybePromise<T>;
+  try {
+    result = work();
+  } catch (thrown) {
+    return fail(asError(thrown));
+  }
+  if (isThenable(result)) result.then(then, (thrown) => fail(asError(thrown)));
+  else then(result);
+}
+
 /** `try` and `catch` for work that may be async: gives its result, or that of `fail`. */
 export function attempt<T, U>(
   work: () => MaybePromise<T>,

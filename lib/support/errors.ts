@@ -32,6 +32,18 @@ export function optionError(message: string): TypeError {
   return Object.assign(new TypeError(`quotagate: ${message}`), { code: 'QUOTAGATE_BAD_OPTION' });
 }
 
+/** Runs a step of set-up, and says in its errors where the options stand. */
+export function withPlace<T>(prefix: string, setUp: () => T): T {
+  try {
+    return setUp();
+  } catch (error) {
+    if (error instanceof Error) {
+      error.message = error.message.replace(/^quotagate: /, (it) => it + prefix);
+    }
+    throw error;
+  }
+}
+
 export function warn(code: WarningCode, message: string): void {
   process.emitWarning(`quotagate: ${message}`, { code });
 }

@@ -5,6 +5,7 @@ export interface Refusal {
   error: string;
   message: string;
   request_id: string;
+  /** Also sent as `Retry-After`. */
   retry_after_sec?: number;
   plan?: string;
   limit?: number;
@@ -27,7 +28,4 @@ export interface RefusalDetails {
 }
 
 /** A refusal before it is put in the caller's language and given a request id. */
-export interface RefusalReason extends Omit<Refusal, 'request_id'> {
-  /** The value of `Retry-After`, if it is to be sent. */
-  retryAfterSec?: number;
-}
+export type RefusalReason = Omit<Refusal, 'request_id'>;

@@ -17,9 +17,9 @@ export interface JsonReading {
 }
 
 /** Gets the body's value, which is `undefined` if there is none; or why it has no value. */
-export type JsonDone = (grounds: RefusalReason | undefined, value?: unknown) => void;
+export type JsonDone = (reason: RefusalReason | undefined, value?: unknown) => void;
 
-type BytesDone = (grounds: RefusalReason | undefined, bytes: Buffer) => void;
+type BytesDone = (reason: RefusalReason | undefined, bytes: Buffer) => void;
 
 const NO_BYTES = Buffer.alloc(0);
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
@@ -37,21 +37,21 @@ const INFLATERS = new Map([
 export function readJson(state: RequestState, reading: JsonReading, done: JsonDone): void {
   const req: FrameworkRequest = state.req;
   if (declaredBytes(req) === 0 || state.bodyBytes === 0) return done(undefined);
-  const parse: BytesDone = (grounds, bytes) => {
-    if (grounds) return done(grounds);
+  const parse: BytesDone = (reason, bytes) => {
+    if (reason) return done(reason);
     req._body = true;
     req.rawBody = bytes;
     state.bodyBytes = Math.max(state.bodyBytes ?? 0, bytes.length);
     if (bytes.length === 0) return done(undefined);
     const parsed = parseJson(req, bytes, reading);
-    done(parsed.grounds, parsed.grounds ? undefined : (req.body = parsed.value));
+    done(parsed.reason, parsed.reason ? undefined : (req.body = parsed.value));
   };
   if (wasRead(req)) {
     return Buffer.isBuffer(req.body) ? parse(undefined, req.body) : done(undefined, req.body);
   }
-  readBytes(req, reading, (grounds, sent) => {
+  readBytes(req, reading, (reason, sent) => {
     state.bodyBytes = sent.length;
-    if (grounds) done(grounds);
+    if (reason) done(reason);
     else inflateBytes(req, sent, reading.maxBytes, parse);
   });
 }
@@ -92,20 +92,20 @@ function parseJson(
   req: IncomingMessage,
   bytes: Buffer,
   { anyType }: JsonReading,
-): { grounds?: RefusalReason; value?: unknown } {
+): { reason?: RefusalReason; value?: unknown } {
   const { type, parameters } = parseContentType(req.headers['content-type'] ?? '');
   if (!anyType && type !== 'application/json' && !type.endsWith('+json')) {
-    return { grounds: unsupportedMedia('Send the body as Content-Type: application/json.') };
+    return { reason: unsupportedMedia('Send the body as Content-Type: application/json.') };
   }
   let decoder = UTF8;
   try {
     if (parameters.charset) decoder = new TextDecoder(parameters.charset, { fatal: true });
   } catch {
-    return { grounds: unsupportedMedia("The body's charset is unknown. Send UTF-8.") };
+    return { reason: unsupportedMedia("The body's charset is unknown. Send UTF-8.") };
   }
   try {
     return { value: JSON.parse(decoder.decode(bytes)) };
   } catch (error) {
-    return { grounds: invalidJson((error as Error).message) };
+    return { reason: invalidJson((error as Error).message) };
   }
 }

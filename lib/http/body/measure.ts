@@ -12,7 +12,7 @@ export function measureBody(
   req: IncomingMessage,
   maxBytes: number,
   timeoutMs: number,
-  done: (grounds?: RefusalReason) => void,
+  done: (reason?: RefusalReason) => void,
 ): void {
   let bytes = req.readableLength;
   if (bytes > maxBytes) return done(bodyTooLarge(maxBytes));
@@ -24,12 +24,12 @@ export function measureBody(
     clearTimeout(timer);
     req.off('close', stop);
   };
-  const finish = (grounds?: RefusalReason): void => {
+  const finish = (reason?: RefusalReason): void => {
     stop();
-    resume(grounds);
+    resume(reason);
   };
   // The tap runs in the socket's async context, and inside Node's parser.
-  const resume = AsyncResource.bind((grounds?: RefusalReason) => process.nextTick(done, grounds));
+  const resume = AsyncResource.bind((reason?: RefusalReason) => process.nextTick(done, reason));
   const timer = setTimeout(finish, timeoutMs, STALLED);
   const untap = tapBody(req, (chunk, pass) => {
     pass(chunk);

@@ -1,0 +1,46 @@
+import { valueFor, type Middleware } from '../http/middleware';
+import { stateOf, type GateState } from '../http/state';
+import { chargeRequest, passOrRefuse } from '../stages/meter';
+import { after, whenDone, type MaybePromise } from '../support/async';
+import { codedError, show } from '../support/errors';
+import type { CheckedSettings } from './route-settings';
+
+/** Rejects the settings of a `gate.route()` that can no longer take effect. */
+export function checkInTime({ cap, skip, bucket }: CheckedSettings): Middleware {
+  return (req, res, next) => {
+    const gate = stateOf(req, res).running as GateState;
+    const check = (): MaybePromise<void> => {
+      if (cap && cap.maxBytes > gate.capBytes) tooLate('a larger cap');
+      const charged = gate.charge?.bucket.name;
+      if (charged === undefined) return;
+      return after(valueFor(skip, req), (isSkipped) => {
+        if (isSkipped) tooLate('skip');
+        return after(valueFor(bucket ?? charged, req), (name) => {
+          if (name !== charged) tooLate(`bucket ${show(name)}`);
+        });
+      });
+    };
+    whenDone(check, () => next(), next);
+  };
+}
+
+/** Gives a request the cost of a `gate.route()`, or counts one that it does not let be skipped. */
+export function chargeAgain({ cost, skip }: CheckedSettings): Middleware {
+  return (req, res, next) => {
+    const state = stateOf(req, res);
+    const { charge, selector, isSkipped } = state.running as GateState;
+    if (isSkipped && skip === false) return chargeRequest(req, res, next);
+    if (cost === undefined || !charge || !selector || charge.isRefunded) return next();
+    const change = (): MaybePromise<void> =>
+      after(selector.named(charge.bucket.name).costsOf(charge.req), (costs) =>
+        charge.change(costs),
+      );
+    whenDone(change, () => passOrRefuse(state, charge, next), next);
+  };
+}
+
+function tooLate(setting: string): never {
+  const problem = `${setting} comes too late, because the gate has already dealt with this request`;
+  const fix = "move the setting to the gate's routes option";
+  throw codedError('QUOTAGATE_TOO_LATE', `${problem}; ${fix}`);
+}

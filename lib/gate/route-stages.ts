@@ -1,0 +1,70 @@
+import type { Cap } from '../http/body/cap';
+import { BucketSelector } from '../http/charging/bucket-selector';
+import type { GateConfig } from '../http/charging/gate-config';
+import { chain, type Middleware } from '../http/middleware';
+import { runGate } from '../http/run-gate';
+import { stateOf, type GateState } from '../http/state';
+import { appStage } from '../stages/app-stage';
+import { limitBody } from '../stages/limit-body';
+import { limitUrl } from '../stages/limit-url';
+import { chargeRequest } from '../stages/meter';
+import { quotaHeaders } from '../stages/quota-headers';
+import { validate, type ValidateOptions } from '../stages/validate';
+import { withPlace } from '../support/errors';
+import { chargeAgain, checkInTime } from './late-stages';
+import { inherit, type CheckedSettings } from './route-settings';
+
+/** What all of a gate's routes share. */
+export interface RouteContext {
+  readonly config: GateConfig;
+  readonly defaults: CheckedSettings;
+  readonly maxUrlBytes: number;
+  readonly validateOptions: ValidateOptions;
+}
+
+/**
+ * The way of a request under one route's settings.
+ *
+ * @param prefix Says in errors where the settings stand.
+ */
+export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: string): Middleware {
+  const { config, defaults, validateOptions } = gate;
+  const { bodyTimeoutMs } = validateOptions;
+  const settings = inherit(own, defaults);
+
+  const checks = ({ cap, schema }: CheckedSettings): (Middleware | undefined)[] => [
+    cap && noteCap(cap),
+    cap && limitBody({ ...sizeOf(cap), bodyTimeoutMs }),
+    schema && withPlace(prefix, () => validate(schema, validateOptions)),
+  ];
+  const first = chain(
+    limitUrl(gate.maxUrlBytes),
+    ...checks(settings),
+    ...[...defaults.stages, ...own.stages].map(appStage),
+    chargeRequest,
+    quotaHeaders(),
+  );
+  // A request that has passed the gate already meets only what these settings themselves add.
+  const again = chain(
+    checkInTime(own),
+    ...checks(own),
+    ...own.stages.map(appStage),
+    chargeAgain(own),
+    quotaHeaders(),
+  );
+  return runGate(config, new BucketSelector(config, settings, prefix), first, again);
+}
+
+/** Lets `checkInTime` tell a smaller cap from a larger one. */
+function noteCap({ maxBytes }: Cap): Middleware {
+  return (req, res, next) => {
+    (stateOf(req, res).running as GateState).capBytes = maxBytes;
+    next();
+  };
+}
+
+function sizeOf({ kind, maxBytes }: Cap): { maxBody?: number | 'empty'; maxUpload?: number } {
+  return kind === 'upload'
+    ? { maxUpload: maxBytes }
+    : { maxBody: kind === 'body' ? maxBytes : kind };
+}

@@ -1,0 +1,27 @@
+import { STALLED } from './reasons';
+import { readJson } from './json';
+import type { Middleware } from '../middleware';
+import { refuse } from '../refuse';
+import { stateOf } from '../state';
+import type { RefusalReason } from '../../support/refusal';
+import { isRecord } from '../../support/options';
+import type { BodyContext } from './body-options';
+
+/** Room for `{}` however it is spaced or compressed. */
+const MAX_BYTES = 1024;
+
+const NOT_ALLOWED: RefusalReason = {
+  status: 400,
+  error: 'body_not_allowed',
+  message: 'This request takes no body. Send none, or {}.',
+};
+
+export function emptyBodyStage({ refusalOptions, timeoutMs }: BodyContext): Middleware {
+  const reading = { maxBytes: MAX_BYTES, timeoutMs, anyType: true };
+  return function emptyBody(req, res, next) {
+    readJson(stateOf(req, res), reading, (reason, value = {}) => {
+      if (!reason && isRecord(value) && Object.keys(value).length === 0) next();
+      else refuse(req, res, next, reason === STALLED ? STALLED : NOT_ALLOWED, refusalOptions);
+    });
+  };
+}

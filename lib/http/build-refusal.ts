@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import type { RefusalReason, Refusal } from '../support/refusal';
+import { after, attempt, type MaybePromise } from '../support/async';
+import type { GateRequest, GateResponse } from '../support/callback';
+import { warnOfCallback } from '../support/errors';
+import { checkCallbacks } from '../support/options';
+import { forCallback, type FrameworkRequest, type Next } from './middleware';
+
+/** How refusals are put to the caller. */
+export interface RefusalOptions {
+  /** A refusal's text, in the caller's language. `undefined` keeps the English. */
+  message?(refusal: Refusal, req: GateRequest): MaybePromise<string | undefined>;
+  /** Default: `req.id`, else a plain and short `X-Request-Id`, else a new UUID. */
+  requestId?(req: GateRequest): string | number | undefined;
+  /** Answers in place of the JSON, with status and headers already set. May call `next(refusal)`. */
+  onRefuse?(refusal: Refusal, req: GateRequest, res: GateResponse, next: Next): unknown;
+}
+
+export const REFUSAL_FIELDS = ['message', 'requestId', 'onRefuse'] as const;
+
+/** Only the callbacks that are given, if any, so that one set can be laid over another. */
+export function refusalOptionsOf(options: RefusalOptions): RefusalOptions | undefined {
+  const { message, requestId, onRefuse } = options;
+  const callbacks = { message, requestId, onRefuse };
+  checkCallbacks(callbacks);
+  const given = Object.entries(callbacks).filter(([, callback]) => callback);
+  return given.length > 0 ? Object.fromEntries(given) : undefined;
+}
+
+/** A failing callback leaves the default in place: the caller must get the refusal regardless. */
+export function buildRefusal(
+  reason: RefusalReason,
+  req: IncomingMessage,
+  options: RefusalOptions,
+): MaybePromise<Refusal> {
+  // It passes for an Error, for the sake of `next(refusal)`, without the cost of a stack.
+  const refusal = Object.create(Error.prototype) as Refusal & Record<string, unknown>;
+  for (const [field, value] of Object.entries(reason)) {
+    if (value !== undefined) refusal[field] = value;
+  }
+  refusal.request_id = requestIdOf(req, options);
+  const { message } = options;
+  if (message === undefined) return refusal;
+  const adopt = (text: unknown): Refusal =>
+    typeof text === 'string' ? Object.assign(refusal, { message: text }) : refusal;
+  const text = attempt(
+    () => message(refusal, forCallback(req)),
+    (error) => warnOfCallback(message, 'message', error),
+  );
+  return after(text, adopt);
+}
+
+function requestIdOf(req: FrameworkRequest, { requestId }: RefusalOptions): string {
+  const own =
+    requestId &&
+    attempt(
+      () => requestId(forCallback(req)),
+      (error) => warnOfCallback(requestId, 'requestId', error),
+    );
+  const known = [own, req.id].find(
+    (id) => typeof id === 'number' || (id && typeof id === 'string'),
+  );
+  if (known !== undefined) return String(known);
+  const sent = req.headers?.['x-request-id'];
+  return typeof sent === 'string' && /^[\w.:=-]{1,128}$/.test(sent) ? sent : randomUUID();
+}

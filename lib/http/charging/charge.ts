@@ -1,0 +1,131 @@
+import type { Decision, Denial, LimitInput } from '../../limiter/decision';
+import { after, attempt, isThenable, type MaybePromise } from '../../support/async';
+import type { GateRequest } from '../../support/callback';
+import { warnOfCallback } from '../../support/errors';
+import type { RefusalReason } from '../../support/refusal';
+import type { Bucket } from './bucket';
+import type { GateConfig } from './gate-config';
+import { isNothing } from './keys';
+import { hintFor, limitReason, unavailable, type PlanFields } from './limit-refusal';
+import { reportChange } from './report';
+
+/** One request's or job's charge in one gate. It keeps the latest decision, and reports each. */
+export class Charge {
+  decision: Decision | undefined = undefined;
+  isRefunded = false;
+  /** Whether `plan` gave a name, and `planRank` is not just the default. */
+  hasNamedPlan = false;
+  /** The step that is under way, for which the next one waits. */
+  private pending: PromiseLike<void> | undefined = undefined;
+
+  /** @param planRank The caller's place among the plans, once it is known. */
+  constructor(
+    readonly config: GateConfig,
+    readonly req: GateRequest,
+    readonly bucket: Bucket,
+    public planRank: number | undefined,
+  ) {}
+
+  get plan(): string | undefined {
+    return this.config.plans?.nameAt(this.planRank);
+  }
+
+  get isAdmitted(): boolean {
+    return this.decision?.stored?.charged === true && this.decision.denial === undefined;
+  }
+
+  /** Charges all of the bucket's limits, or none. */
+  make(): MaybePromise<void> {
+    return this.inTurn(() => {
+      const { bucket, req } = this;
+      const inputs = bucket.needsPlan
+        ? after(this.askPlan(), () => bucket.resolve(req, this.planRank))
+        : bucket.resolve(req, undefined);
+      return after(inputs, (known) => this.config.limiter.charge(known));
+    });
+  }
+
+  /** Reads the usage of the limits that can be worked out. Gives the errors that the others met. */
+  read(): MaybePromise<Error[]> {
+    const { bucket, req } = this;
+    const planError = attempt(
+      () => after(bucket.needsPlan ? this.askPlan() : undefined, () => undefined),
+      (error) => error,
+    );
+    const answers = after(planError, (error) => bucket.resolveEach(req, this.planRank, error));
+    return after(answers, (each) => {
+      const inputs = each.filter((answer): answer is LimitInput => 'series' in answer);
+      const errors = each.filter((answer): answer is Error => !('series' in answer));
+      if (inputs.length === 0) return errors;
+      const reading = this.inTurn(() => this.config.limiter.read(inputs));
+      return after(reading, () => errors);
+    });
+  }
+
+  /** Changes an admitted charge to `costs`, which may be refused. */
+  change(costs: readonly number[]): MaybePromise<void> {
+    return this.inTurn(() => this.decision && this.config.limiter.change(this.decision, costs));
+  }
+
+  /** Never fails. Unless a step is under way, `decision` shows the refund at once. */
+  refund(): MaybePromise<void> {
+    return this.inTurn(() => {
+      if (!this.decision?.stored?.charged) return undefined;
+      this.isRefunded = true;
+      return this.config.limiter.refund(this.decision);
+    });
+  }
+
+  /** What to tell a caller whose charge was denied. */
+  reason(): MaybePromise<RefusalReason> {
+    const { results } = this.decision as Decision;
+    const denial = this.decision?.denial as Denial;
+    if (denial.reason === 'unavailable') return unavailable(denial.waitSec);
+    const result = results[denial.index];
+    const namesPlan = denial.reason === 'too-costly' || result.input.limit.kind === 'quota';
+    return after(namesPlan ? this.planFields() : {}, (plan) => limitReason(denial, result, plan));
+  }
+
+  private planFields(): MaybePromise<PlanFields> {
+    const { plans, upgradeHint } = this.config;
+    return attempt(
+      () =>
+        after(this.askPlan(), () => {
+          const { plan } = this;
+          return { plan, upgrade_hint: hintFor(plan, plans, upgradeHint) };
+        }),
+      (error) => {
+        // A ceiling may stand before the authentication that `plan` needs. It still refuses.
+        warnOfCallback(plans ?? this.config, 'plan or upgradeHint', error);
+        return { plan: this.plan };
+      },
+    );
+  }
+
+  private askPlan(): MaybePromise<void> {
+    const { plans } = this.config;
+    if (plans === undefined || this.planRank !== undefined) return;
+    return after(plans.ask(this.req), (answer) => {
+      this.planRank = plans.rankOf(answer);
+      this.hasNamedPlan = !isNothing(answer);
+    });
+  }
+
+  /** Runs `step` after those before it, and keeps its decision. */
+  private inTurn(step: () => MaybePromise<Decision | undefined>): MaybePromise<void> {
+    const decided = this.pending ? this.pending.then(step, step) : step();
+    const done = isThenable(decided) ? decided.then((it) => this.keep(it)) : this.keep(decided);
+    if (!isThenable(done)) return;
+    const clear = (): void => void (this.pending === done && (this.pending = undefined));
+    done.then(clear, clear);
+    return (this.pending = done);
+  }
+
+  private keep(decision: Decision | undefined): MaybePromise<void> {
+    if (decision === undefined) return;
+    const before = this.decision;
+    this.decision = decision;
+    reportChange(this, before, decision);
+    if (decision.refunding !== before?.refunding) return decision.refunding as PromiseLike<void>;
+  }
+}

@@ -1,0 +1,90 @@
+import { STORE_FIELDS, type StoreOptions } from '../../stores/store-options';
+import type { Callback } from '../../support/callback';
+import { optionError, show } from '../../support/errors';
+import { checkChoice, checkName, assertOption, hasEntries } from '../../support/options';
+import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
+import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
+import type { PlanAnswer } from './plans';
+import type { UpgradeHint } from './limit-refusal';
+
+/** Named limits, or the fields of a single one, which is then named `default`. */
+export type LimitsOptions<LimitName extends string, Plan extends string> =
+  | ({
+      /** The limits, by name. */
+      limits: Record<LimitName, LimitOptions<Plan>>;
+      limit?: undefined;
+      per?: undefined;
+      // The rest are wrong here too, but to forbid them would leave `req` untyped after a spread.
+    } & Omit<LimitOptions<Plan>, 'limit' | 'per'>)
+  | (LimitOptions<Plan> & { limits?: undefined });
+
+/** Takes any `string`, which is checked when it is given, but no literal that is not a plan. */
+type KnownPlans<Given extends string, Plan extends string> = string extends Given
+  ? unknown
+  : [Given] extends [Plan]
+    ? unknown
+    : { 'is not one of the plans': Exclude<Given, Plan> };
+
+export interface CountingOptions<
+  LimitName extends string = string,
+  Bucket extends string = string,
+  Plan extends string = string,
+  Given extends string = string,
+> extends StoreOptions {
+  /** Each bucket's limits. A limit in two buckets is one counter. Default: `default`, with all. */
+  buckets?: Record<Bucket, readonly NoInfer<LimitName>[]>;
+  /** The plans' names, lowest first. */
+  plans?: readonly Plan[];
+  /** The caller's plan. Asked once a request, and only where it is needed. */
+  plan?: Callback<PlanAnswer<Given>> & NoInfer<KnownPlans<Given, Plan>>;
+  /** Sent with a quota's refusal. Default: a general hint, and none on the best plan. */
+  upgradeHint?: UpgradeHint<NoInfer<Plan>>;
+}
+
+export type AnyCountingOptions = LimitsOptions<string, string> & CountingOptions;
+
+export const COUNTING_FIELDS = [
+  'limits',
+  ...LIMIT_FIELDS,
+  'buckets',
+  'plans',
+  'plan',
+  'upgradeHint',
+  ...STORE_FIELDS,
+] as const satisfies readonly (keyof AnyCountingOptions)[];
+
+export function compileLimits(
+  options: AnyCountingOptions,
+  gate: LimitContext,
+): Map<string, GateLimit> {
+  const given = LIMIT_FIELDS.filter((field) => options[field] !== undefined);
+  if (options.limits === undefined && given.length === 0) {
+    throw optionError("a limit is required, such as { limit: 100, per: 'minute' }, or limits");
+  }
+  if (options.limits !== undefined && given.length > 0) {
+    throw optionError(`${show(given[0])} cannot stand beside limits; move it into one of them`);
+  }
+  const single = Object.fromEntries(given.map((field) => [field, options[field]]));
+  const limits = options.limits ?? { default: single as unknown as LimitOptions };
+  assertOption(hasEntries(limits), 'limits', 'an object of limits by name', limits);
+  return new Map(
+    Object.entries(limits).map(([name, limit]) => [name, compileLimit(name, limit, gate)]),
+  );
+}
+
+export function compileBuckets(
+  buckets: CountingOptions['buckets'],
+  limits: ReadonlyMap<string, GateLimit>,
+): Map<string, readonly GateLimit[]> {
+  if (buckets === undefined) return new Map([['default', [...limits.values()]]]);
+  assertOption(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
+  return new Map(
+    Object.entries(buckets).map(([bucket, names]) => {
+      checkName(bucket, "a bucket's name");
+      const ok = Array.isArray(names) && names.length > 0 && new Set(names).size === names.length;
+      assertOption(ok, `bucket ${show(bucket)}`, "a list of different limits' names", names);
+      for (const name of names) checkChoice(name, [...limits.keys()], `a limit in ${show(bucket)}`);
+      return [bucket, names.map((name) => limits.get(name) as GateLimit)];
+    }),
+  );
+}

@@ -1,0 +1,65 @@
+import { Limiter } from '../../limiter/limiter';
+import { StoreAccess } from '../../stores/store-access';
+import { assertOption } from '../../support/options';
+import { addressesFor, type AddressOptions } from '../address';
+import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from '../build-refusal';
+import { compileFormat, type HeaderFormat, type HeaderOptions } from '../header-format';
+import type { GateLimit, LimitContext } from './compile-limit';
+import {
+  compileBuckets,
+  compileLimits,
+  COUNTING_FIELDS,
+  type CountingOptions,
+  type LimitsOptions,
+} from './counting-options';
+import { createEvents, type Events } from './events';
+import type { UpgradeHint } from './limit-refusal';
+import { Plans } from './plans';
+
+/** The options that a gate and a `meter` have in common. */
+export type ConfigOptions<
+  LimitName extends string = string,
+  Bucket extends string = string,
+  Plan extends string = string,
+  Given extends string = string,
+> = LimitsOptions<LimitName, NoInfer<Plan>> &
+  CountingOptions<LimitName, Bucket, Plan, Given> &
+  HeaderOptions<NoInfer<LimitName>> &
+  AddressOptions &
+  RefusalOptions;
+
+export const CONFIG_FIELDS = [...COUNTING_FIELDS, 'headers', 'ipv6Subnet', ...REFUSAL_FIELDS];
+
+/** Those options, checked. A ceiling has a copy of its gate's, with buckets of its own. */
+export interface GateConfig extends LimitContext {
+  readonly kind: 'gate' | 'ceiling' | 'meter';
+  readonly limiter: Limiter;
+  readonly events: Events;
+  readonly limits: ReadonlyMap<string, GateLimit>;
+  readonly buckets: ReadonlyMap<string, readonly GateLimit[]>;
+  readonly upgradeHint: UpgradeHint | undefined;
+  readonly refusalOptions: RefusalOptions | undefined;
+  readonly format: HeaderFormat;
+}
+
+export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']): GateConfig {
+  const { upgradeHint } = options;
+  const isHint = ['undefined', 'string', 'function'].includes(typeof upgradeHint);
+  assertOption(isHint, 'upgradeHint', 'text or a function of the plan', upgradeHint);
+  const events = createEvents();
+  const store = new StoreAccess(options, events);
+  const plans = Plans.from(options.plans, options.plan);
+  const context = { store, plans, addresses: addressesFor(options) };
+  const limits = compileLimits(options, context);
+  return {
+    ...context,
+    kind,
+    limiter: new Limiter(store),
+    events,
+    limits,
+    buckets: compileBuckets(options.buckets, limits),
+    upgradeHint,
+    refusalOptions: refusalOptionsOf(options),
+    format: compileFormat(options),
+  };
+}

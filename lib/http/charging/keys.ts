@@ -1,0 +1,50 @@
+import { asError, isThenable } from '../../support/async';
+import type { Callback } from '../../support/callback';
+import { show } from '../../support/errors';
+
+/** What a `key` function gives. Nothing is an error, unless the limit has `anonymous`. */
+export type KeyAnswer = string | number | null | undefined;
+
+export function isNothing(answer: unknown): boolean {
+  return answer === undefined || answer === null || answer === '';
+}
+
+/** The caller that an answer names, if it names one. */
+export function callerOf(answer: unknown): string | undefined {
+  if (typeof answer === 'string') return answer === '' ? undefined : answer;
+  return Number.isFinite(answer) ? String(answer) : undefined;
+}
+
+/** Says in an error what a key function gave. The content may be a secret, so it is left out. */
+export function gaveNoKey(answer: unknown): string {
+  return `gave ${kindOf(answer)}, not a string or a number`;
+}
+
+function kindOf(answer: unknown): string {
+  if (answer === '') return 'an empty string';
+  if (answer === undefined || answer === null || typeof answer === 'number') return String(answer);
+  return Array.isArray(answer) ? 'a list' : `a value of type ${typeof answer}`;
+}
+
+/**
+ * Before authentication, `req.account.id` throws where `req.account?.id` would give nothing. This
+ * gives that slip the error that `explain` makes, and lets any other error through as it is.
+ */
+export function withAuthHint(
+  ask: Callback<unknown>,
+  explain: (what: string) => Error,
+): Callback<unknown> {
+  const rethrow = (thrown: unknown): never => {
+    const { message } = asError(thrown);
+    if (!/^Cannot (read|destructure) propert/.test(message)) throw thrown;
+    throw Object.assign(explain(`failed with ${show(message)}`), { cause: thrown });
+  };
+  return (req) => {
+    try {
+      const answer = ask(req);
+      return isThenable(answer) ? answer.then(undefined, rethrow) : answer;
+    } catch (thrown) {
+      return rethrow(thrown);
+    }
+  };
+}

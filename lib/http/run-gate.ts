@@ -1,0 +1,44 @@
+import { after } from '../support/async';
+import type { BucketSelector } from './charging/bucket-selector';
+import type { GateConfig } from './charging/gate-config';
+import { writeHeaders } from './headers';
+import type { Middleware } from './middleware';
+import { makeFree } from './refuse';
+import { stateOf } from './state';
+
+/**
+ * Runs stages as one gate's, so that `refuse` and the charge know whose they are.
+ *
+ * @param again For a request that has passed the gate already, under other route settings.
+ */
+export function runGate(
+  config: GateConfig,
+  selector: BucketSelector,
+  first: Middleware,
+  again?: Middleware,
+): Middleware {
+  return function quotagate(req, res, next) {
+    const state = stateOf(req, res);
+    const gate = state.gateFor(config);
+    const { hasPassed } = gate;
+    const stages = hasPassed ? gate.selector !== selector && again : first;
+    if (!stages) return next();
+    const outer = state.running;
+    state.running = gate;
+    gate.selector = selector;
+    const leave = (error: unknown): void => {
+      const { jump } = gate;
+      state.running = outer;
+      gate.jump = undefined;
+      if (error || !state.isAborted) next(error ?? jump);
+    };
+    stages(req, res, (error) => {
+      if (!error || !hasPassed) return leave(error);
+      // A request that fails here has not passed the gate after all.
+      void after(makeFree(state), () => {
+        writeHeaders(state);
+        leave(error);
+      });
+    });
+  };
+}

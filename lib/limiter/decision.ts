@@ -1,0 +1,68 @@
+import type { Tally, Window } from '../counters/counter';
+import type { Series } from '../counters/series';
+import type { StoreDecision } from '../stores/gate-store';
+
+/** What is the same for all callers of a limit. */
+export interface Limit {
+  readonly name: string;
+  /** A quota is per day or longer. */
+  readonly kind: 'rate' | 'quota';
+  /** Counts as if enforced, but refuses nobody. */
+  readonly isShadow: boolean;
+  /** The `error` of its refusal. */
+  readonly code: string;
+}
+
+/** What one caller asks of one limit. */
+export interface LimitInput {
+  readonly limit: Limit;
+  /** The limit's windows, or those of its callers who have no key. */
+  series: Series;
+  key: string;
+  /** What places the counter in a partitioned store. Unknown only in a reset. */
+  shard: string | undefined;
+  /** What the caller may spend in a window. */
+  max: number;
+  /** What the caller may spend at once, if that differs. */
+  burst: number | undefined;
+  cost: number;
+}
+
+/** How one caller stands with one limit. */
+export interface LimitResult {
+  readonly input: LimitInput;
+  readonly window: Window;
+  readonly tally: Tally;
+  /** The most that can be in use. */
+  readonly capacity: number;
+  readonly used: number;
+  readonly remaining: number;
+  /** When all of the capacity is back. */
+  readonly resetMs: number;
+  /** How much of `used` is this charge's. */
+  readonly held: number;
+  /** The charge's part in an earlier window. */
+  readonly earlier: LimitResult | undefined;
+  /** A shadow limit would have refused the charge, and so holds none of it. */
+  readonly wouldRefuse: boolean;
+}
+
+/** Why a charge was refused. `index` is the place of the limit that refused it. */
+export type Denial =
+  | { readonly reason: 'exhausted'; readonly index: number; readonly waitSec: number }
+  | { readonly reason: 'too-costly'; readonly index: number }
+  | { readonly reason: 'unavailable'; readonly index?: undefined; readonly waitSec: number };
+
+/** What came of a charge, a change to one, or a read. */
+export interface Decision {
+  readonly nowMs: number;
+  /** One for each input, in order. */
+  readonly results: readonly LimitResult[];
+  /** Whether the results hold real usage. They do not while nothing counts for a store that is down. */
+  readonly isKnown: boolean;
+  readonly denial: Denial | undefined;
+  /** The store's answer to the first charge. A read has none. */
+  readonly stored: StoreDecision | undefined;
+  /** Pending while the store is taking back what the results already leave out. Never rejects. */
+  readonly refunding?: PromiseLike<unknown>;
+}
