@@ -134,6 +134,12 @@ describeStores((kind, server) => {
       const key = `rlflx:v1:${createHash('sha256').update(id, 'utf16le').digest('hex')}`;
       const [row] = (await client.query('SELECT * FROM counters WHERE key = $1', [key])).rows;
       held = [row.points, row.expire - Date.now()];
+    } else if (kind === 'postgresStore') {
+      // An expiry is rounded up to a second.
+      const text = `SELECT count::int, extract(epoch FROM expires_at - now()) - 1 AS left
+        FROM quotagate_counters WHERE id = $1`;
+      const [row] = (await client.query(text, [id])).rows;
+      held = [row.count, 1000 * row.left];
     } else {
       const key = `quotagate:${kind.includes('Cluster') ? '{954}' : ''}${id}`;
       held = [Number(await client.get(key)), 1000 * (await client.ttl(key))];

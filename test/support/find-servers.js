@@ -1,8 +1,12 @@
-const { hasPostgres, hasRedis } = require('./servers');
+const { hasPgBouncer, hasPostgres, hasRedis } = require('./servers');
 
 /** Says once which suites will be skipped. With REQUIRE_SERVERS set, a skip is a failure. */
 module.exports = function findServers() {
-  const missing = [!hasRedis && 'redis-server', !hasPostgres && 'postgresql'].filter(Boolean);
+  const missing = [
+    !hasRedis && 'redis-server',
+    !hasPostgres && 'postgresql',
+    !hasPgBouncer && 'pgbouncer',
+  ].filter(Boolean);
   if (missing.length === 0) return;
   const advice = `To run the suites that need them, install ${missing.join(' and ')} (on Debian: apt-get install ${missing.join(' ')}).`;
   if (process.env.REQUIRE_SERVERS) throw new Error(`Servers are missing. ${advice}`);

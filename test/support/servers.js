@@ -19,6 +19,7 @@ function debianPostgresFolders() {
 
 const redisProgram = findProgram('redis-server');
 const initdbProgram = findProgram('initdb', debianPostgresFolders());
+const pgBouncerProgram = findProgram('pgbouncer', ['/usr/sbin']);
 
 /** Below the ephemeral range, so that no outgoing connection takes it while its server is down. */
 async function freePort() {
@@ -40,6 +41,8 @@ function managed(dir, program, args, ready, options = {}) {
   let child;
   const isRunning = () => child && child.exitCode === null && child.signalCode === null;
   const server = {
+    isRunning,
+    pid: () => child.pid,
     start() {
       child = spawn(program, args, { cwd: dir, ...options });
       let log = '';
@@ -105,29 +108,80 @@ async function startCluster() {
   return { nodes, port: nodes[0].port, stop: () => Promise.all(nodes.map((node) => node.stop())) };
 }
 
-async function startPostgres() {
+/** A folder and the options to run in it. PostgreSQL and PgBouncer refuse to run as root. */
+function unprivileged() {
   const dir = tempDir();
-  // PostgreSQL refuses to run as root.
   const user = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
   if (user.uid) fs.chownSync(dir, user.uid, user.gid);
-  const options = { cwd: dir, env: { ...process.env, LC_ALL: 'C' }, ...user };
+  return { dir, options: { cwd: dir, env: { ...process.env, LC_ALL: 'C' }, ...user } };
+}
+
+/** The user `test` needs no password, and all others do. Only a `durable` one waits for the disk. */
+async function startPostgres({ durable = false } = {}) {
+  const { dir, options } = unprivileged();
   const initdb = fs.realpathSync(initdbProgram);
   execFileSync(initdb, ['-D', 'data', '-U', 'test', '-A', 'trust', '-E', 'UTF8', '-N'], options);
+  const rules = 'host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n';
+  fs.writeFileSync(path.join(dir, 'data', 'pg_hba.conf'), rules);
   const port = await freePort();
-  const args = ['-D', 'data', '-p', `${port}`, '-h', '127.0.0.1', '-k', '', '-F'];
+  const args = ['-D', 'data', '-p', `${port}`, '-h', '127.0.0.1', '-k', ''];
+  if (!durable) args.push('-F');
   const postgres = path.join(path.dirname(initdb), 'postgres');
   const server = managed(dir, postgres, args, /ready to accept/, {
     ...options,
     killSignal: 'SIGINT',
   });
+  // Each connection is a process of its own, which a signal to the server does not reach.
+  const signalAll = (signal) => {
+    process.kill(server.pid(), 'SIGSTOP');
+    for (const pid of childrenOf(server.pid())) process.kill(pid, signal);
+    process.kill(server.pid(), signal);
+  };
+  return Object.assign(await server.start(), {
+    port,
+    freeze: () => signalAll('SIGSTOP'),
+    thaw: () => server.isRunning() && signalAll('SIGCONT'),
+    /** With no checkpoint and no goodbye to clients, so that the next start recovers from the log. */
+    crash: () => server.kill('SIGQUIT'),
+  });
+}
+
+function childrenOf(pid) {
+  return execFileSync('pgrep', ['-P', `${pid}`], { encoding: 'utf8' })
+    .trim()
+    .split('\n')
+    .map(Number);
+}
+
+/** In transaction mode, with fewer connections to `postgres` than the tests make to it. */
+async function startPgBouncer(postgres) {
+  const { dir, options } = unprivileged();
+  const port = await freePort();
+  const settings = `[databases]
+postgres = host=127.0.0.1 port=${postgres.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = ${port}
+unix_socket_dir =
+auth_type = trust
+auth_file = users.txt
+pool_mode = transaction
+default_pool_size = 3
+server_round_robin = 1
+`;
+  fs.writeFileSync(path.join(dir, 'pgbouncer.ini'), settings);
+  fs.writeFileSync(path.join(dir, 'users.txt'), '"test" ""\n');
+  const server = managed(dir, pgBouncerProgram, ['pgbouncer.ini'], /process up/, options);
   return Object.assign(await server.start(), { port });
 }
 
 module.exports = {
   hasRedis: redisProgram !== undefined,
   hasPostgres: initdbProgram !== undefined,
+  hasPgBouncer: pgBouncerProgram !== undefined,
   redisServer,
   startRedis,
   startCluster,
   startPostgres,
+  startPgBouncer,
 };

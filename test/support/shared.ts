@@ -12,7 +12,7 @@ export const describePostgres = hasPostgres ? describe : describe.skip;
 const SERVERS = [
   ['Redis', describeRedis, startRedis, ['ioredis', 'node-redis']],
   ['Redis Cluster', describeRedis, startCluster, ['ioredis on Cluster', 'node-redis on Cluster']],
-  ['PostgreSQL', describePostgres, startPostgres, ['PostgreSQL']],
+  ['PostgreSQL', describePostgres, startPostgres, ['postgresStore', 'PostgreSQL']],
 ];
 
 /** Declares `suite` once for each client on each kind of server that `only` matches. */
@@ -45,7 +45,7 @@ export async function startApp(kind, port, gate) {
   const exited = once(child, 'exit');
   later(() => child.kill('SIGKILL'));
   const [appPort] = await once(child, 'message');
-  return { url: `http://127.0.0.1:${appPort}`, stop: () => (child.disconnect(), exited) };
+  return { child, url: `http://127.0.0.1:${appPort}`, stop: () => (child.disconnect(), exited) };
 }
 
 /** Sends `count` GETs from `callers` connections at once. Gives each one's status. */

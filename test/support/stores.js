@@ -2,12 +2,14 @@
 const { Cluster, Redis } = require('ioredis');
 const { Pool } = require('pg');
 const { flexibleStore } = require('quotagate/flexible');
+const { postgresStore } = require('quotagate/postgres');
 const { redisStore } = require('quotagate/redis');
 const { RateLimiterPostgres } = require('rate-limiter-flexible');
 const { createClient, createCluster } = require('redis');
 
 const host = '127.0.0.1';
 const quiet = (client) => client.on('error', () => {});
+const postgresAt = (port) => ({ port, host, user: 'test', database: 'postgres' });
 
 function ioredis(client) {
   const ready = new Promise((resolve) => quiet(client).once('ready', resolve));
@@ -33,8 +35,15 @@ const open = {
   'ioredis on Cluster': (port) => ioredis(new Cluster([{ port, host }])),
   'node-redis on Cluster': (port) =>
     nodeRedis(createCluster({ rootNodes: [{ socket: { port, host } }] })),
+  /** `client` is a pool for the test's own queries. */
+  postgresStore(port, options) {
+    const client = quiet(new Pool(postgresAt(port)));
+    const store = postgresStore(postgresAt(port), options);
+    return { client, store, close: () => Promise.all([store.close(), client.end()]) };
+  },
+  /** Through flexibleStore. */
   PostgreSQL(port) {
-    const client = quiet(new Pool({ port, host, user: 'test', database: 'postgres' }));
+    const client = quiet(new Pool(postgresAt(port)));
     let limiter;
     const ready = new Promise((resolve, reject) => {
       const options = { storeClient: client, tableName: 'counters', points: 1, duration: 1 };
@@ -44,4 +53,4 @@ const open = {
   },
 };
 
-module.exports = { open };
+module.exports = { open, postgresAt };
