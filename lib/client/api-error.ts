@@ -1,4 +1,5 @@
-import { asRefusal, timestamp } from './advice';
+import { parseTimestamp } from './header-values';
+import { asRefusal } from './retry-after';
 
 /** An answer from the API that is not a success. */
 export class ApiError extends Error {
@@ -19,13 +20,14 @@ export class ApiError extends Error {
     readonly body: unknown,
     readonly retryAfterSec?: number,
   ) {
-    const { error, message, reset } = asRefusal(body);
+    const { error, message, detail, title, reset } = asRefusal(body);
     const code = typeof error === 'string' ? error : undefined;
     const summary = `${response.status} ${code ?? response.statusText}`;
-    super(typeof message === 'string' ? `${summary}: ${message}` : summary);
+    const text = [message, detail, title].find((field) => typeof field === 'string');
+    super(text ? `${summary}: ${text}` : summary);
     this.status = response.status;
     this.headers = response.headers;
     this.code = code;
-    this.reset = isNaN(timestamp(reset)) ? undefined : (reset as string);
+    this.reset = isNaN(parseTimestamp(reset)) ? undefined : (reset as string);
   }
 }

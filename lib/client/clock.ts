@@ -6,12 +6,14 @@ export interface Clock {
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
 }
 
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
 export const systemClock: Clock = {
   now: () => Date.now(),
   sleep(ms, signal) {
     let timer: ReturnType<typeof setTimeout>;
     const slept = new Promise<void>(
-      (resolve) => (timer = setTimeout(resolve, Math.min(ms, 2 ** 31 - 1))),
+      (resolve) => (timer = setTimeout(resolve, Math.min(ms, MAX_TIMER_MS))),
     );
     return abortable(slept, signal).finally(() => clearTimeout(timer));
   },
@@ -26,4 +28,21 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
     else signal.addEventListener('abort', abort);
     void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
+}
+
+/** Gives `work` a signal that aborts if it has not finished in `ms` of real time. */
+export async function withTimeout<T>(
+  ms: number,
+  what: string,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const expire = (): void =>
+    controller.abort(new DOMException(`quotagate: ${what} took over ${ms} ms`, 'TimeoutError'));
+  const timer = setTimeout(expire, Math.min(ms, MAX_TIMER_MS));
+  try {
+    return await work(controller.signal);
+  } finally {
+    clearTimeout(timer);
+  }
 }

@@ -1,48 +1,66 @@
-import { asRefusal, contentOf, toldWaitMs } from './advice';
 import { ApiError } from './api-error';
-import { callOf, type CallInit } from './call';
-import { settingsOf, type ClientOptions } from './options';
+import { contentOf, type Answer } from './attempt';
+import { callOf, type Call, type CallInit, type CallInput } from './call';
+import { settingsOf, type ClientOptions } from './client-options';
+import { followRedirects } from './redirects';
 import { Sender } from './sender';
 
 export { ApiError };
-export type { CallInit, ClientOptions };
+export type { CallInit, CallInput, ClientOptions };
+export type { Wait } from './client-options';
 export type { Clock } from './clock';
-export type { Wait } from './options';
-export type { Grant } from './tokens';
+export type { Grant } from './token-cache';
 
 export interface Client {
   /** `fetch`, paced and retried. Gives the last response, whatever its status. */
-  fetch(path: string | URL, init?: CallInit): Promise<Response>;
+  fetch(input: CallInput, init?: CallInit): Promise<Response>;
   /** Gives a success's JSON, or `undefined` if it has no body. Otherwise throws an `ApiError`. */
-  json<T = unknown>(path: string | URL, init?: CallInit): Promise<T>;
+  json<T = unknown>(input: CallInput, init?: CallInit): Promise<T>;
 }
+
+/**
+ * What each body's abort signal comes from. Node links signals weakly, so a `Request` or an
+ * `AbortSignal.timeout()` that nothing holds is garbage-collected, and then never aborts.
+ */
+const signalSources = new WeakMap<object, unknown>();
 
 /** A client that lives within an API's limits. Share one among all requests on the same budget. */
 export function createClient(options: ClientOptions): Client {
   const settings = settingsOf(options);
   const sender = new Sender(settings);
-  return {
-    fetch: async (path, init = {}) => sender.send(callOf(path, init, settings)),
 
-    async json<T>(path: string | URL, init: CallInit = {}): Promise<T> {
-      const call = callOf(path, init, settings);
+  async function send(input: CallInput, call: Call): Promise<Answer> {
+    signalSources.set(call, input);
+    const answer = await followRedirects(call, (step) => sender.send(step));
+    if (answer.response.body) signalSources.set(answer.response.body, call);
+    return answer;
+  }
+
+  return {
+    async fetch(input, init) {
+      return (await send(input, await callOf(input, init, settings))).response;
+    },
+
+    async json<T>(input: CallInput, init?: CallInit): Promise<T> {
+      const call = await callOf(input, init, settings);
       const { headers } = call;
       if (!headers.has('accept')) headers.set('accept', 'application/json');
-      if (typeof init.body === 'string' && !headers.has('content-type')) {
+      if (typeof init?.body === 'string' && !headers.has('content-type')) {
         headers.set('content-type', 'application/json');
       }
-      const response = await sender.send(call);
-      if (response.ok) {
-        const text = await response.text();
-        return (text === '' ? undefined : JSON.parse(text)) as T;
-      }
-      const body = await contentOf(response);
-      const waitMs = toldWaitMs(
-        response,
-        asRefusal(body),
-        sender.skew.serverTime(settings.clock.now()),
-      );
-      throw new ApiError(response, body, waitMs && Math.ceil(waitMs / 1000));
+      return jsonOf(await send(input, { ...call, readsBody: true }), settings.maxJsonBytes) as T;
     },
   };
+}
+
+function jsonOf(answer: Answer, maxBytes: number): unknown {
+  const { response, body, retryAfterMs } = answer;
+  if (!response.ok) {
+    throw new ApiError(response, contentOf(answer), retryAfterMs && Math.ceil(retryAfterMs / 1000));
+  }
+  if (body?.ending === 'too_large') {
+    throw new RangeError(`quotagate: the answer is larger than maxJsonBytes, ${maxBytes}`);
+  }
+  if (body?.ending !== 'complete') throw body?.error;
+  return body.text === '' ? undefined : JSON.parse(body.text);
 }

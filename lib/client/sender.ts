@@ -1,32 +1,52 @@
-import { asRefusal, budgetsOf, contentOf, isLockout, toldWaitMs, type Budget } from './advice';
-import type { Call } from './call';
+import { attempt, contentOf, type Answer } from './attempt';
+import { budgetsOf, type Budget } from './budgets';
+import { canResend, isRepeatable, type Call } from './call';
+import type { RetryReason, Settings } from './client-options';
 import { abortable } from './clock';
-import type { RetryReason, Settings } from './options';
-import { Pacer, type Report } from './pacer';
-import { Skew } from './skew';
-import { Tokens, type Exchange } from './tokens';
+import { Pacer, type Feedback } from './pacer';
+import { discardBody } from './read-body';
+import { asRefusal, limitKindOf, retryAfterMsOf, type LimitKind } from './retry-after';
+import { ServerClock } from './server-clock';
+import { TokenCache, type Exchange } from './token-cache';
 
 const MAX_JITTER_MS = 2000;
 const FIRST_GAP_MS = 500;
 
-/** How one sending of a call ended: with a response, or with the network's error. */
-interface Attempt {
-  readonly response?: Response;
+/** How far one call has got. */
+interface Progress {
+  readonly sequence: number;
+  readonly startMs: number;
+  readonly tokens: TokenCache | undefined;
+  hasRenewed: boolean;
+  retries: number;
+  /** Those of `retries` that count against the option. */
+  countedRetries: number;
+}
+
+/** How one attempt ended: with an answer, or with the network's error. */
+interface Outcome {
+  readonly answer?: Answer;
   readonly error?: unknown;
   readonly exchange?: Exchange;
-  readonly toldMs?: number;
-  readonly isLockout?: boolean;
+  readonly limitKind?: LimitKind;
+  /** The wait before another attempt. Nothing if it is too long to sit out. */
+  readonly waitMs: number | undefined;
+  readonly feedback?: Feedback;
 }
 
 /** Sends calls at the pace that the API allows, and again where that is safe and may help. */
 export class Sender {
-  readonly skew = new Skew();
+  private readonly serverClock = new ServerClock();
   private readonly pacer: Pacer;
-  private readonly tokens: Tokens | undefined;
+  private readonly tokens: TokenCache | undefined;
+  private readonly maxWaitMs: number;
+  private calls = 0;
 
   constructor(private readonly settings: Settings) {
-    const { clock, concurrency, onWait, token } = settings;
-    this.tokens = token && new Tokens(token, clock);
+    const { clock, concurrency, maxWaitSec, onWait, timeoutMs, token } = settings;
+    this.maxWaitMs = maxWaitSec * 1000;
+    // The exchange may have a wait of its own to sit out.
+    this.tokens = token && new TokenCache(token, clock, timeoutMs + this.maxWaitMs);
     this.pacer = new Pacer({
       clock,
       concurrency,
@@ -34,107 +54,130 @@ export class Sender {
     });
   }
 
-  async send(call: Call): Promise<Response> {
+  async send(call: Call): Promise<Answer> {
     const { clock, onWait, retries } = this.settings;
     call.signal?.throwIfAborted();
-    const tokens = call.isToApi && !call.headers.has('authorization') ? this.tokens : undefined;
+    const tokens = call.isTrusted && !call.headers.has('authorization') ? this.tokens : undefined;
     const first = tokens?.begin();
     if (first) await abortable(first.token, call.signal);
 
-    let retry = 0;
-    let hasRenewed = false;
+    const progress: Progress = {
+      sequence: this.calls++,
+      startMs: clock.now(),
+      tokens,
+      hasRenewed: false,
+      retries: 0,
+      countedRetries: 0,
+    };
     for (;;) {
-      const attempt = await this.attempt(call, tokens, retry > 0 || hasRenewed);
-      const { response, exchange } = attempt;
-      if (response?.status === 401 && exchange && first && !hasRenewed) {
-        hasRenewed = true;
-        if (!tokens?.renew(exchange, first) || !call.canReplay) return response;
-        discard(response);
+      const outcome = await this.sendInTurn(call, progress);
+      const { answer, exchange, waitMs } = outcome;
+      call.signal?.throwIfAborted();
+      if (answer?.response.status === 401 && exchange && first && !progress.hasRenewed) {
+        progress.hasRenewed = true;
+        if (!tokens?.renew(exchange, first) || !canResend(call)) return answer;
+        discardBody(answer.response);
         continue;
       }
-      const reason = retry < retries ? reasonToRetry(call, attempt) : undefined;
-      const waitMs = reason && this.waitBefore(++retry, attempt.toldMs);
+      const reason = progress.countedRetries < retries ? reasonToRetry(call, outcome) : undefined;
       if (reason === undefined || waitMs === undefined) {
-        return response ?? Promise.reject(attempt.error);
+        return answer ?? Promise.reject(outcome.error);
       }
-      discard(response);
-      onWait({ reason, waitMs, url: call.url.href, retry });
+      discardBody(answer?.response);
+      if (!outcome.feedback?.backoff) progress.countedRetries++;
+      onWait({ reason, waitMs, url: call.url.href, retry: ++progress.retries });
       await clock.sleep(waitMs, call.signal);
     }
   }
 
-  private async attempt(
-    call: Call,
-    tokens: Tokens | undefined,
-    isRetry: boolean,
-  ): Promise<Attempt> {
-    const { url, method, signal } = call;
-    const { clock, fetch } = this.settings;
-    const ticket = call.isToApi ? await this.pacer.enter(method, url, isRetry, signal) : undefined;
-    let report: Report | undefined;
+  private async sendInTurn(call: Call, progress: Progress): Promise<Outcome> {
+    const permit = this.isToApi(call)
+      ? await this.pacer.acquire(call, progress.sequence)
+      : undefined;
+    let outcome: Outcome | undefined;
     try {
       const headers = new Headers(call.headers);
-      const exchange = tokens?.current();
+      const exchange = progress.tokens?.current();
       if (exchange) {
-        headers.set('authorization', `Bearer ${await abortable(exchange.token, signal)}`);
+        headers.set('authorization', `Bearer ${await abortable(exchange.token, call.signal)}`);
       }
-      const sentMs = clock.now();
-      let response: Response;
-      try {
-        response = await fetch(url, { ...call.init, method, headers, signal });
-      } catch (error) {
-        return { error };
+      const sentMs = this.settings.clock.now();
+      outcome = await attempt(call, headers, this.settings).then(
+        (answer) => this.interpret(call, answer, sentMs, progress),
+        (error: unknown) => ({ error, waitMs: this.waitBefore(progress) }),
+      );
+      if (exchange && outcome.answer && outcome.answer.response.status !== 401) {
+        exchange.isUnproven = false;
       }
-      if (exchange && response.status !== 401) exchange.isDoubtful = false;
-      if (call.isToApi) this.skew.observe(response.headers, sentMs, clock.now());
-      const mayTell = response.status === 429 || response.status === 503;
-      const body = asRefusal(mayTell && (await contentOf(response.clone()).catch(() => {})));
-      const serverMs = this.skew.serverTime(clock.now());
-      const toldMs = response.ok ? undefined : toldWaitMs(response, body, serverMs);
-      report = this.reportOf(response, serverMs, toldMs);
-      return { response, exchange, toldMs, isLockout: isLockout(response, body) };
+      return { ...outcome, exchange };
     } finally {
-      if (ticket) this.pacer.leave(ticket, report);
+      if (permit) this.pacer.release(permit, outcome?.feedback);
     }
   }
 
-  /** A budget too far from its reset to wait for is left for the server to enforce. */
-  private reportOf(response: Response, serverMs: number, toldMs: number | undefined): Report {
-    const maxWaitMs = this.settings.maxWaitSec * 1000;
-    // A smooth limit has room again well before it is all back, and a refusal says when.
-    const sooner = (budget: Budget): Budget =>
-      response.status === 429 && toldMs !== undefined && toldMs < budget.resetInMs
-        ? { ...budget, resetInMs: toldMs }
-        : budget;
-    const [budget] = budgetsOf(response.headers, serverMs)
-      .filter(({ resetInMs }) => resetInMs <= maxWaitMs)
-      .map(sooner)
-      .sort((a, b) => a.remaining - b.remaining || b.resetInMs - a.resetInMs);
-    const bucket = response.headers.get('x-ratelimit-bucket') ?? '';
-    return { bucket, budget, isSuccess: response.ok };
+  private interpret(call: Call, answer: Answer, sentMs: number, progress: Progress): Outcome {
+    const { response } = answer;
+    const { headers, status } = response;
+    const nowMs = this.settings.clock.now();
+    const isToApi = this.isToApi(call);
+    const serverClock = isToApi ? this.serverClock : new ServerClock();
+    serverClock.observe(headers, sentMs, nowMs);
+    const serverMs = serverClock.timeAt(nowMs);
+    const budgets = budgetsOf(headers, serverMs);
+    const body = asRefusal(response.ok || contentOf(answer));
+    const retryAfterMs = response.ok
+      ? undefined
+      : retryAfterMsOf(response, body, budgets, serverMs);
+    const kind = limitKindOf(response, body, budgets);
+    const waitMs = this.waitBefore(progress, retryAfterMs);
+
+    // Waiting for a turn uses up no retries, for as long as the queue keeps moving.
+    const isWaitingForTurn =
+      (kind === 'concurrency' || kind === 'cost') &&
+      isToApi &&
+      waitMs !== undefined &&
+      waitMs > 0 &&
+      nowMs - Math.max(progress.startMs, this.pacer.admittedMs(call)) < this.maxWaitMs;
+    const feedback: Feedback = {
+      status,
+      bucket: headers.get('x-ratelimit-bucket'),
+      budget: this.tightest(budgets, status === 429 ? retryAfterMs : undefined),
+      backoff: isWaitingForTurn && this.settings.retries > 0 ? { kind, waitMs } : undefined,
+    };
+    return { answer: { ...answer, retryAfterMs }, limitKind: kind, waitMs, feedback };
   }
 
-  /** Nothing if the wait is too long to sit out. */
-  private waitBefore(retry: number, toldMs: number | undefined): number | undefined {
-    const maxWaitMs = this.settings.maxWaitSec * 1000;
-    const baseMs = toldMs ?? Math.min(maxWaitMs, FIRST_GAP_MS * 2 ** (retry - 1));
-    if (baseMs > maxWaitMs) return undefined;
+  /**
+   * A budget too far from its reset to wait for is left for the server to enforce. A smooth limit
+   * has room again well before it is all back, and a refusal says when.
+   */
+  private tightest(budgets: readonly Budget[], retryAfterMs = Infinity): Budget | undefined {
+    return budgets
+      .filter(({ resetInMs }) => resetInMs <= this.maxWaitMs)
+      .map((budget) => ({ ...budget, resetInMs: Math.min(budget.resetInMs, retryAfterMs) }))
+      .sort((a, b) => a.remaining - b.remaining || b.resetInMs - a.resetInMs)[0];
+  }
+
+  private waitBefore({ countedRetries }: Progress, retryAfterMs?: number): number | undefined {
+    const baseMs = retryAfterMs ?? Math.min(this.maxWaitMs, FIRST_GAP_MS * 2 ** countedRetries);
+    if (baseMs > this.maxWaitMs) return undefined;
     return Math.ceil(baseMs + Math.random() * Math.min(MAX_JITTER_MS, baseMs / 2));
   }
+
+  private isToApi({ url }: Call): boolean {
+    return url.origin === this.settings.baseUrl.origin;
+  }
 }
 
-function reasonToRetry(
-  call: Call,
-  { response, error, isLockout }: Attempt,
-): RetryReason | undefined {
-  if (!call.canReplay || call.signal?.aborted) return undefined;
-  if (response?.status === 429) return isLockout ? undefined : 'rate_limited';
-  if (!call.isIdempotent) return undefined;
-  if (response) return response.status >= 500 ? 'server_error' : undefined;
-  return (error as Error | undefined)?.name === 'TypeError' ? 'network_error' : undefined;
-}
-
-/** Frees the connection. */
-function discard(response: Response | undefined): void {
-  response?.body?.cancel().catch(() => {});
+function reasonToRetry(call: Call, { answer, error, limitKind }: Outcome): RetryReason | undefined {
+  if (limitKind) return limitKind !== 'lockout' && canResend(call) ? 'rate_limited' : undefined;
+  if (!isRepeatable(call)) return undefined;
+  if (answer === undefined) {
+    const name = (error as Error | undefined)?.name;
+    return name === 'TypeError' || name === 'TimeoutError' ? 'network_error' : undefined;
+  }
+  const { response, body } = answer;
+  if (response.status >= 500) return 'server_error';
+  const hasTimedOut = call.readsBody && body?.ending === 'aborted';
+  return response.ok && (body?.ending === 'cut_off' || hasTimedOut) ? 'network_error' : undefined;
 }

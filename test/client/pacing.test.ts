@@ -3,10 +3,11 @@ import { quotagate } from 'quotagate';
 import { createClient } from 'quotagate/client';
 import { createPlansApi } from '../../docs/examples/plans/app';
 import { createWorkspaceApi } from '../../docs/examples/workspace/app';
-import { listen, tally, until } from '../support/http';
+import { clockAt, listen, tally, until } from '../support/http';
 import { virtualTime } from '../support/virtual-time';
+import { always, scripted, times } from './scripted-api';
 
-const times = (count, call) => Promise.all(Array.from({ length: count }, (_, i) => call(i)));
+const stoppedClock = { now: () => 0, sleep: () => new Promise<void>(() => {}) };
 const statusesOf = (time) => tally(time.sent.map(({ status }) => status));
 
 function workspaceClient(baseUrl, id, options) {
@@ -72,7 +73,7 @@ test('a spent day comes back at once, with its reset time', async () => {
   expect(time.ms).toBe(time.startMs);
 });
 
-test('a token bucket and a rate together meet no 429', async () => {
+test("a plan's rate meets no 429", async () => {
   const time = virtualTime();
   const { url } = await time.listen(createPlansApi({ now: time.now }));
   const api = createClient({
@@ -126,6 +127,14 @@ test('a spent bucket holds back neither another bucket nor a free route', async 
   ).toEqual({ '/exports': 4 });
 });
 
+test('a token bucket and a rate together meet no 429', async () => {
+  const spike = { algorithm: 'token-bucket', limit: 10, burst: 20, per: 'second' };
+  const { api, time } = await limited({ limits: { rate: { limit: 60, per: 'minute' }, spike } });
+  await times(150, () => api.json('/'));
+  expect(statusesOf(time)).toEqual({ 200: 150 });
+  expect(time.ms).toBeLessThan(Date.UTC(2027, 0, 1, 12, 3));
+});
+
 test('clients on a small shared budget starve none of their requests', async () => {
   const { client, time } = await limited({ limit: 10, per: 'minute' });
   await Promise.all(
@@ -143,6 +152,67 @@ test('an API with no limits is not called one request at a time', async () => {
   await until(() => held.length === 8);
   for (const res of held) res.end();
   expect(await all).toHaveLength(10);
+});
+
+test.each([200, 302, 401, 404, 500])(
+  'after one %d with no usage headers, requests go `concurrency` at a time',
+  async (status) => {
+    const held = [];
+    let calls = 0;
+    const { url } = await listen((_req, res) => {
+      res.statusCode = status;
+      return ++calls === 1 ? res.end() : held.push(res);
+    });
+    const api = createClient({ baseUrl: url, concurrency: 8, retries: 0, clock: stoppedClock });
+    const all = times(9, (i) => api.fetch(`/items/${i}`));
+    await until(() => held.length === 8);
+    for (const res of held) res.end();
+    expect(tally((await all).map((response) => response.status))).toEqual({ [status]: 9 });
+  },
+);
+
+test.each([
+  ['no usage headers', {}],
+  ['a budget', { 'X-RateLimit-Remaining': 50, 'X-RateLimit-Reset': 60 }],
+])('a first request that hangs holds back no others, with %s', async (_what, headers) => {
+  let hung;
+  const { url } = await listen((req, res) =>
+    req.url === '/hang' ? (hung = res) : res.writeHead(200, headers).end('1'),
+  );
+  const api = createClient({ baseUrl: url });
+  const first = api.json('/hang');
+  expect(await times(3, () => api.json('/'))).toEqual([1, 1, 1]);
+  hung.end('0');
+  expect(await first).toBe(0);
+});
+
+test('a hung request that took the last of a budget holds others only until the reset', async () => {
+  const arrivalsMs = [];
+  const { url } = await listen((req, res) => {
+    arrivalsMs.push(clock.ms);
+    const headers = { 'X-RateLimit-Remaining': 1, 'X-RateLimit-Reset': 30 };
+    if (req.url !== '/hang') res.writeHead(200, headers).end();
+  });
+  const sleep = async (ms) => (await until(() => arrivalsMs.length === 2), clock.advance(ms));
+  const clock = clockAt();
+  const api = createClient({ baseUrl: url, clock: { now: clock.now, sleep }, retries: 0 });
+  await api.fetch('/');
+  api.fetch('/hang').catch(() => {});
+  await api.fetch('/');
+  expect(arrivalsMs[2] - arrivalsMs[0]).toBe(30_000);
+});
+
+test.each([
+  [{ RateLimit: '"a";a=0;w=1' }, 1000],
+  [{ RateLimit: '"a";r=0;t=2', 'RateLimit-Policy': '"a";q=5;qu="requests"' }, 2000],
+  [{ RateLimit: 'limit=5, remaining=0, reset=3' }, 3000],
+  [{ 'RateLimit-Remaining': 0, 'RateLimit-Reset': 4 }, 4000],
+  [{ RateLimit: '"a";r=0;t=2', 'RateLimit-Policy': '"a";q=5;qu="tokens"' }, 0],
+  [{ 'X-RateLimit-Remaining-Tokens': 0, 'X-RateLimit-Reset-Tokens': 30 }, 0],
+])('after a success with %p, the next request waits %d ms', async (headers, waitMs) => {
+  const { api, time } = await scripted(always([200, headers]));
+  await times(2, () => api.json('/'));
+  expect(time.sent[1].atMs - time.startMs).toBe(waitMs);
 });
 
 test('a signal takes a request out of the queue, and its timer with it', async () => {

@@ -1,34 +1,9 @@
 import { Readable } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import { ApiError, createClient } from 'quotagate/client';
-import { listen, send, until } from '../support/http';
-import { virtualTime } from '../support/virtual-time';
-
-/** A client of a server that gives `script`'s answers, `[status, headers, body]`, and then 200s. */
-async function scripted(script, options = {}) {
-  const time = virtualTime('12:00:00');
-  const requests = [];
-  const waits = [];
-  const { url } = await time.listen(async (req, res) => {
-    requests.push({ url: req.url, headers: req.headers, body: await text(req) });
-    const [status, headers = {}, body = {}] = (typeof script === 'function'
-      ? script(req)
-      : script.shift()) ?? [200];
-    if (status === 'drop') return req.socket.destroy();
-    for (const [name, value] of Object.entries(headers)) res.setHeader(name, value);
-    send(res, status, body);
-  });
-  const api = createClient({
-    baseUrl: url,
-    ...time.client(),
-    onWait: (wait) => waits.push(wait),
-    ...options,
-  });
-  return { api, url, requests, waits, time };
-}
+import { listen, until } from '../support/http';
+import { always, scripted } from './scripted-api';
 
 const NOON_SEC = Date.UTC(2027, 0, 1, 12) / 1000;
-const always = (answer) => () => answer;
 
 describe('waiting as told', () => {
   test.each([
@@ -41,6 +16,10 @@ describe('waiting as told', () => {
     [{ 'X-RateLimit-Remaining': 0, 'X-RateLimit-Reset': 30 }, {}],
     [{ 'X-Quota-Limit': 5, 'X-Quota-Used': 5, 'X-Quota-Reset': '2027-01-01T12:00:30Z' }, {}],
     [{ RateLimit: '"a,;t=1";r=0;t=30, "day";r=7;t=9000' }, {}],
+    [{ RateLimit: '"a";a=0;w=30' }, {}],
+    [{ RateLimit: 'limit=5, remaining=0, reset=30' }, {}],
+    [{ 'RateLimit-Remaining': 0, 'RateLimit-Reset': 30 }, {}],
+    [{ 'Content-Type': 'application/problem+json' }, { detail: 'Slow down', retry_after_sec: 30 }],
     [{ 'Retry-After': 'soon' }, { retry_after_sec: 30 }],
   ])('%p %p means 30 s and up to 2 s more', async (headers, body) => {
     const { api, url, waits } = await scripted([[429, headers, body]]);
@@ -98,6 +77,27 @@ describe('waiting as told', () => {
     const { api, waits } = await scripted([[429, headers, body]]);
     await expect(api.json('/')).rejects.toMatchObject({ status: 429, retryAfterSec });
     expect(waits).toEqual([]);
+  });
+
+  test.each([
+    [{ title: 'Too Many Requests', detail: 'Back tomorrow' }, 'Back tomorrow'],
+    [{ title: 'Too Many Requests' }, 'Too Many Requests'],
+  ])('problem details %p are read as any refusal', async (problem, text) => {
+    const [error, reset] = ['daily_quota_exceeded', '2027-01-02T00:00:00Z'];
+    const { api } = await scripted([[429, {}, { ...problem, status: 429, error, reset }]]);
+    await expect(api.json('/')).rejects.toMatchObject({
+      code: error,
+      reset,
+      retryAfterSec: 43_200,
+      message: `429 ${error}: ${text}`,
+    });
+  });
+
+  test('a 402 is never retried, whatever it says', async () => {
+    const body = { error: 'credits_exhausted', limit_name: 'credits', retry_after_sec: 1 };
+    const { api, requests } = await scripted(always([402, { 'Retry-After': '1' }, body]));
+    await expect(api.json('/')).rejects.toMatchObject({ status: 402, code: 'credits_exhausted' });
+    expect(requests).toHaveLength(1);
   });
 
   test('a signal ends the wait, on the real clock', async () => {
@@ -267,6 +267,8 @@ test.each([
   [{ retry: 1 }, /'retry'/],
   [{ retries: -1 }, /retries/],
   [{ token: 'abc' }, /token/],
+  [{ timeoutMs: 0 }, /timeoutMs/],
+  [{ maxJsonBytes: '1mb' }, /maxJsonBytes/],
 ])('%p throws', (options, fix) => {
   expect(() => createClient({ baseUrl: 'https://api.example', ...options })).toThrow(fix);
 });

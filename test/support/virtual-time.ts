@@ -32,9 +32,10 @@ export function virtualTime(start = '12:00:20.300') {
     onWire++;
     try {
       const response = await fetch(url, init);
-      await response.clone().arrayBuffer();
+      const copy = response.clone();
+      await response.arrayBuffer();
       sent.push({ path: url.pathname, status: response.status, atMs: clock.ms });
-      return response;
+      return copy;
     } finally {
       onWire--;
     }

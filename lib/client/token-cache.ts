@@ -1,4 +1,4 @@
-import type { Clock } from './clock';
+import { abortable, withTimeout, type Clock } from './clock';
 
 export interface Grant {
   token: string;
@@ -12,7 +12,7 @@ const RENEW_EARLY_MS = 60_000;
 export interface Exchange {
   readonly token: Promise<string>;
   /** Made because the token before it got a 401, and not yet seen to work itself. */
-  isDoubtful: boolean;
+  isUnproven: boolean;
   hasFailed: boolean;
   renewAtMs: number;
 }
@@ -21,12 +21,13 @@ export interface Exchange {
  * Keeps the token. Requests that are already queued share a failed exchange, or a renewal that did
  * not help: an exchange each, with a bad secret, would lock the key.
  */
-export class Tokens {
+export class TokenCache {
   private latest: Exchange | undefined;
 
   constructor(
     private readonly obtain: () => Grant | PromiseLike<Grant>,
     private readonly clock: Clock,
+    private readonly timeoutMs: number,
   ) {}
 
   /** For a request that is beginning, and so may try again where an exchange has failed. */
@@ -45,27 +46,27 @@ export class Tokens {
   /** After a 401 to `used`. False if there is no point in trying again. */
   renew(used: Exchange, first: Exchange): boolean {
     if (used !== this.latest) return true;
-    if (used.isDoubtful && used !== first) return false;
+    if (used.isUnproven && used !== first) return false;
     this.exchange(true);
     return true;
   }
 
-  private exchange(isDoubtful: boolean): Exchange {
+  private exchange(isUnproven: boolean): Exchange {
     const startMs = this.clock.now();
-    const token = Promise.resolve()
-      .then(this.obtain)
-      .then((grant) => {
-        if (typeof grant?.token !== 'string' || grant.token === '') {
-          throw new TypeError('quotagate: the token function must give { token, expiresIn }');
-        }
-        const lifeMs = Number(grant.expiresIn) > 0 ? Number(grant.expiresIn) * 1000 : Infinity;
-        // A token too short-lived for the usual margin is kept for half its life.
-        exchange.renewAtMs =
-          startMs + (lifeMs > RENEW_EARLY_MS ? lifeMs - RENEW_EARLY_MS : lifeMs / 2);
-        return grant.token;
-      });
+    const token = withTimeout(this.timeoutMs, 'the token function', (signal) =>
+      abortable(Promise.resolve().then(this.obtain), signal),
+    ).then((grant) => {
+      if (typeof grant?.token !== 'string' || grant.token === '') {
+        throw new TypeError('quotagate: the token function must give { token, expiresIn }');
+      }
+      const lifeMs = Number(grant.expiresIn) > 0 ? Number(grant.expiresIn) * 1000 : Infinity;
+      // A token too short-lived for the usual margin is kept for half its life.
+      exchange.renewAtMs =
+        startMs + (lifeMs > RENEW_EARLY_MS ? lifeMs - RENEW_EARLY_MS : lifeMs / 2);
+      return grant.token;
+    });
     token.catch(() => (exchange.hasFailed = true));
-    const exchange: Exchange = { token, isDoubtful, hasFailed: false, renewAtMs: Infinity };
+    const exchange: Exchange = { token, isUnproven, hasFailed: false, renewAtMs: Infinity };
     return (this.latest = exchange);
   }
 }

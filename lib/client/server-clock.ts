@@ -1,7 +1,7 @@
-import { httpDate } from './advice';
+import { parseHttpDate } from './header-values';
 
 /** How far the server's clock is ahead of this one, as far as its `Date` headers can tell. */
-export class Skew {
+export class ServerClock {
   private aheadMs: number | undefined;
 
   /**
@@ -9,14 +9,14 @@ export class Skew {
    * is kept. Erring that way makes the client late for a reset, never early.
    */
   observe(headers: Headers, sentMs: number, receivedMs: number): void {
-    const dateMs = httpDate(headers.get('date'));
-    if (dateMs === undefined) return;
+    const dateMs = parseHttpDate(headers.get('date'));
+    if (isNaN(dateMs)) return;
     const least = dateMs - receivedMs;
     const hasStepped = this.aheadMs === undefined || this.aheadMs > dateMs + 2000 - sentMs;
     this.aheadMs = hasStepped ? least : Math.max(least, this.aheadMs ?? least);
   }
 
-  serverTime(localMs: number): number {
+  timeAt(localMs: number): number {
     return localMs + (this.aheadMs ?? 0);
   }
 }

@@ -1,0 +1,173 @@
+import type { Budget } from './budgets';
+import type { Clock } from './clock';
+
+/** How long the queue waits for an answer to learn from, before it sends one more without. */
+const PROBE_GAP_MS = 1000;
+
+export interface QueuedRequest {
+  readonly route: string;
+  /** Counts up from the client's first call. A retry keeps its call's, and so its place in line. */
+  readonly sequence: number;
+  readonly signal: AbortSignal | undefined;
+  start(permit: Permit): void;
+}
+
+/** Permission to send one request. */
+export interface Permit {
+  readonly queue: RequestQueue;
+  readonly route: string;
+  /** How many of the queue's requests had ended when this one was sent. */
+  readonly endedBefore: number;
+}
+
+export interface QueueOptions {
+  readonly clock: Clock;
+  readonly concurrency: number;
+  onPause(waitMs: number, queued: number): void;
+}
+
+/** The requests that draw on one budget, sent as fast as it is known to cover them. */
+export class RequestQueue {
+  sent = 0;
+  /** When the server last let one of them in. */
+  admittedMs = -Infinity;
+  private ended = 0;
+  private waiting: QueuedRequest[] = [];
+  private timer: { readonly atMs: number; readonly controller: AbortController } | undefined;
+
+  /** How many more the budget covers. At 0 they go one at a time, to find out. */
+  private available = 0;
+  private resetAtMs = 0;
+  private pausedUntilMs = 0;
+  private hasPaused = false;
+  private gapMs = 0;
+  private nextSendMs = 0;
+  private lastSendMs = 0;
+
+  /** Below `concurrency` after a refusal that the budget did not foretell. */
+  private maxInFlight: number;
+  private growsAtMs = 0;
+  private heldUntilMs = 0;
+
+  constructor(private readonly options: QueueOptions) {
+    this.maxInFlight = options.concurrency;
+  }
+
+  get inFlight(): number {
+    return this.sent - this.ended;
+  }
+
+  add(request: QueuedRequest): void {
+    const isLater = ({ sequence }: QueuedRequest): boolean => sequence > request.sequence;
+    const { waiting } = this;
+    const isLast = !isLater(waiting.at(-1) ?? request);
+    waiting.splice(isLast ? waiting.length : waiting.findIndex(isLater), 0, request);
+    this.dispatch();
+  }
+
+  /** Takes out the requests that `matches` picks. */
+  remove(matches: (request: QueuedRequest) => boolean): QueuedRequest[] {
+    const removed = new Set(this.waiting.filter(matches));
+    this.waiting = this.waiting.filter((request) => !removed.has(request));
+    return [...removed];
+  }
+
+  end(): void {
+    this.ended++;
+  }
+
+  /** @param permit Of the request whose response gave the budget, if it went through this queue. */
+  setBudget({ remaining, resetInMs }: Budget, permit: Permit | undefined): void {
+    const nowMs = this.options.clock.now();
+    // Any request that overlapped this one may have reached the server after it.
+    const overlapping = this.sent - (permit ? permit.endedBefore + 1 : this.ended);
+    const known = this.available === Infinity ? 0 : this.available;
+    this.available = Math.min(remaining, Math.max(known, remaining - overlapping));
+    this.resetAtMs = nowMs + resetInMs;
+    if (remaining === 0) this.pausedUntilMs = Math.max(this.pausedUntilMs, this.resetAtMs);
+    if (!this.hasPaused || remaining === 0) return;
+    // A backlog that needs another window anyway loses nothing by not taking this one all at once,
+    // and that leaves room for others on the same budget, who come back with jitter.
+    const spreadMs = this.waiting.length > remaining ? resetInMs / 2 : 0;
+    this.gapMs = Math.max(0, spreadMs / remaining);
+    this.nextSendMs = nowMs;
+    this.hasPaused = false;
+  }
+
+  clearBudget(): void {
+    this.available = Infinity;
+  }
+
+  /** For a request that no limit counted. While no budget is known, two may take its place. */
+  noteUncounted(): void {
+    this.available += this.options.clock.now() < this.resetAtMs ? 1 : 2;
+  }
+
+  noteAdmitted(): void {
+    this.admittedMs = this.options.clock.now();
+    if (this.admittedMs < this.growsAtMs) return;
+    this.maxInFlight = Math.min(this.options.concurrency, this.maxInFlight + 1);
+  }
+
+  /** For `ms`, keeps to as many at once as the server has in hand. */
+  throttle(ms: number): void {
+    this.maxInFlight = Math.max(1, this.inFlight);
+    this.growsAtMs = this.options.clock.now() + ms;
+  }
+
+  hold(ms: number): void {
+    this.heldUntilMs = Math.max(this.heldUntilMs, this.options.clock.now() + ms);
+  }
+
+  /** Starts as many requests as may go now, and sets a timer for the next. */
+  dispatch(): void {
+    const { clock, concurrency, onPause } = this.options;
+    for (;;) {
+      while (this.waiting[0]?.signal?.aborted) this.waiting.shift();
+      if (this.waiting.length === 0) this.gapMs = this.nextSendMs = 0;
+      if (this.waiting.length === 0 || this.inFlight >= concurrency) return this.stopTimer();
+      const nowMs = clock.now();
+      const probeAtMs = this.probeAtMs();
+      if (nowMs < probeAtMs) return this.dispatchAt(probeAtMs, nowMs);
+      if (nowMs < this.pausedUntilMs) {
+        const isNew = this.timer?.atMs !== this.pausedUntilMs || !this.hasPaused;
+        this.hasPaused = true;
+        this.dispatchAt(this.pausedUntilMs, nowMs);
+        if (isNew) onPause(this.pausedUntilMs - nowMs, this.waiting.length);
+        return;
+      }
+      const sendAtMs = Math.max(this.nextSendMs, this.heldUntilMs);
+      if (nowMs < sendAtMs) return this.dispatchAt(sendAtMs, nowMs);
+      this.nextSendMs += this.gapMs;
+      this.lastSendMs = nowMs;
+      this.available = Math.max(0, this.available - 1);
+      this.sent++;
+      const { route, start } = this.waiting.shift() as QueuedRequest;
+      start({ queue: this, route, endedBefore: this.ended });
+    }
+  }
+
+  /** If the next request should wait for an answer, when it goes even though none has come. */
+  private probeAtMs(): number {
+    const afterGapMs = this.lastSendMs + PROBE_GAP_MS;
+    if (this.available === 0 && this.inFlight > 0) return Math.max(afterGapMs, this.resetAtMs);
+    return this.inFlight >= this.maxInFlight ? Math.max(afterGapMs, this.growsAtMs) : -Infinity;
+  }
+
+  private dispatchAt(atMs: number, nowMs: number): void {
+    if (this.timer?.atMs === atMs) return;
+    this.stopTimer();
+    const timer = (this.timer = { atMs, controller: new AbortController() });
+    const fire = (): void => {
+      if (this.timer !== timer) return;
+      this.timer = undefined;
+      this.dispatch();
+    };
+    this.options.clock.sleep(atMs - nowMs, timer.controller.signal).then(fire, () => {});
+  }
+
+  private stopTimer(): void {
+    this.timer?.controller.abort();
+    this.timer = undefined;
+  }
+}
