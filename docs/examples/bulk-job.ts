@@ -9,7 +9,7 @@ async function main(count: number, baseUrl: string): Promise<void> {
     async token(): Promise<Grant> {
       const grant = await login.json<{ token: string; expires_in: number }>('/v1/token', {
         method: 'POST',
-        json: { key_id: 'acme-import', secret: 'acme-import-secret' },
+        json: { key_id: 'acme-import', key_secret: 'acme-import-secret' },
       });
       return { token: grant.token, expiresIn: grant.expires_in };
     },

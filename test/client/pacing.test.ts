@@ -1,8 +1,8 @@
 import express from 'express';
 import { quotagate } from 'quotagate';
 import { createClient } from 'quotagate/client';
-import { createPlansApi } from '../../docs/examples/plans/app';
-import { createWorkspaceApi } from '../../docs/examples/workspace/app';
+import { createPlansApi } from '../../docs/examples/plans/plans-api';
+import { createWorkspaceApi } from '../../docs/examples/workspace/workspace-api';
 import { clockAt, listen, tally, until } from '../support/http';
 import { virtualTime } from '../support/virtual-time';
 import { always, scripted, times } from './scripted-api';
@@ -15,7 +15,7 @@ function workspaceClient(baseUrl, id, options) {
   const token = async () => {
     const grant: any = await login.json('/v1/token', {
       method: 'POST',
-      json: { key_id: id, secret: `${id}-secret` },
+      json: { key_id: id, key_secret: `${id}-secret` },
     });
     return { token: grant.token, expiresIn: grant.expires_in };
   };
@@ -52,7 +52,7 @@ test('two clients that share a budget both finish', async () => {
 
 test('a spent day comes back at once, with its reset time', async () => {
   const time = virtualTime('12:00:00');
-  const { url } = await time.listen(createPlansApi({ now: time.now }));
+  const { url } = await time.listen(createPlansApi({ now: time.now }).app);
   const api = createClient({
     baseUrl: url,
     headers: { 'X-Api-Key': 'free-key-1' },
@@ -75,7 +75,7 @@ test('a spent day comes back at once, with its reset time', async () => {
 
 test("a plan's rate meets no 429", async () => {
   const time = virtualTime();
-  const { url } = await time.listen(createPlansApi({ now: time.now }));
+  const { url } = await time.listen(createPlansApi({ now: time.now }).app);
   const api = createClient({
     baseUrl: url,
     headers: { 'X-Api-Key': 'basic-key-1' },

@@ -1,10 +1,10 @@
-import { createPlansApi } from '../../docs/examples/plans/app';
+import { createPlansApi } from '../../docs/examples/plans/plans-api';
 import { clockAt, listen, statuses, tally } from '../support/http';
 import { load } from '../support/shared';
 
 async function start() {
   const clock = clockAt();
-  const api = await listen(createPlansApi({ now: clock.now }));
+  const api = await listen(createPlansApi({ now: clock.now }).app);
   return {
     api,
     clock,
@@ -25,7 +25,11 @@ test.each([
   ['pro', 600, 10_000],
   ['business', 1800, 50_000],
 ])('the %s account gets %d a minute and %d a day', async (account, rate, daily) => {
-  const { usage } = await start();
+  const { check, usage } = await start();
+  await check(`${account}-key-1`)
+    .expect('X-RateLimit-Limit', `${rate}`)
+    .expect('X-RateLimit-Remaining', `${rate - 1}`)
+    .expect('X-Quota-Limit', `${daily}`);
   expect(await usage(`${account}-key-1`)).toMatchObject({
     rate: { limit: rate },
     daily: { limit: daily },
@@ -52,29 +56,25 @@ test("a batch costs its items against the account's day and one against the key'
     limit: 100,
     used: 60,
   });
-  expect((await batch('free-key-2', 101).expect(403)).body.error).toBe('cost_exceeds_limit');
+  expect((await batch('free-key-2', 100).expect(429)).body.error).toBe('daily_quota_exceeded');
+  expect((await batch('pro-key-1', 101).expect(422)).body.details).toMatchObject({
+    rule: 'maxItems',
+    limit: 100,
+  });
   await batch('free-key-2', 40).expect(200);
   expect(await usage('free-key-2')).toMatchObject({ rate: { used: 1 }, daily: { used: 100 } });
   clock.set('2027-01-02T00:00:00Z');
   await batch('free-key-2', 100).expect(200);
 });
 
-test('a steady caller gets 60 a minute on each key', async () => {
+test('Basic gets 60 calls in a row on each key', async () => {
   const { check, clock } = await start();
-  expect(tally(await statuses(60, () => (clock.advance(500), check('basic-key-1'))))).toEqual({
-    200: 60,
-  });
+  expect(tally(await statuses(60, () => check('basic-key-1')))).toEqual({ 200: 60 });
+  clock.advance(30_000);
   expect((await check('basic-key-1').expect('Retry-After', '30')).body.error).toBe(
     'rate_limit_exceeded',
   );
   await check('basic-key-2').expect(200);
-});
-
-test('a spike within one second is stopped', async () => {
-  const { check, clock } = await start();
-  expect(tally(await statuses(25, () => check('basic-key-1')))).toEqual({ 200: 20, 429: 5 });
-  clock.advance(1000);
-  expect(tally(await statuses(15, () => check('basic-key-1')))).toEqual({ 200: 10, 429: 5 });
 });
 
 test('ceilings stop floods of free requests, by account and by address', async () => {

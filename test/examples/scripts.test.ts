@@ -1,6 +1,6 @@
 import { exec, execFile, spawn } from 'node:child_process';
 import { promisify } from 'node:util';
-import { createWorkspaceApi } from '../../docs/examples/workspace/app';
+import { createWorkspaceApi } from '../../docs/examples/workspace/workspace-api';
 import { scripts } from '../../package.json';
 import { later, listen, until } from '../support/http';
 import { startRedis } from '../support/servers';
@@ -35,11 +35,12 @@ async function followInstructions(env) {
 
 const EXPECTED = [
   '200',
+  '200',
+  '200',
   '422',
   '413',
   '429 rate_limit_exceeded',
   '429 daily_quota_exceeded',
-  '200',
   '200',
 ].map((title) => [title, title]);
 

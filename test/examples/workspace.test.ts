@@ -1,4 +1,4 @@
-import { createWorkspaceApi } from '../../docs/examples/workspace/app';
+import { createWorkspaceApi } from '../../docs/examples/workspace/workspace-api';
 import { clockAt, listen, statuses, tally } from '../support/http';
 
 async function start() {
@@ -6,21 +6,21 @@ async function start() {
   const { app, assistantToken } = createWorkspaceApi({ now: clock.now });
   const api = await listen(app);
   const exchange = (id, secret = `${id}-secret`) =>
-    api.post('/v1/token').send({ key_id: id, secret });
+    api.post('/v1/token').send({ key_id: id, key_secret: secret });
   const bearer = (token) => (method, path) =>
     api[method](path).set('Authorization', `Bearer ${token}`);
   const as = async (id) => bearer((await exchange(id).expect(200)).body.token);
   return { api, clock, exchange, as, bearer, assistant: (id) => bearer(assistantToken(id)) };
 }
 
-test('a token lasts 15 minutes, and exchanges are counted by address', async () => {
+test('a token lasts 15 minutes, and only exchanges that succeed are counted, by address', async () => {
   const { as, clock, exchange } = await start();
   const sync = await as('acme-sync');
   await exchange('lale-sync')
     .expect('X-RateLimit-Bucket', 'token')
     .expect('X-RateLimit-Remaining', '18');
-  await exchange('lale-sync', 'wrong').expect(401).expect('X-RateLimit-Remaining', '17');
-  expect(tally(await statuses(18, () => exchange('oren-sync')))).toEqual({ 200: 17, 429: 1 });
+  await exchange('lale-sync', 'wrong').expect(401).expect('X-RateLimit-Remaining', '18');
+  expect(tally(await statuses(19, () => exchange('oren-sync')))).toEqual({ 200: 18, 429: 1 });
   clock.advance(899_999);
   await sync('get', '/v1/pages?page=1').expect(200);
   clock.advance(1);
@@ -111,10 +111,10 @@ test('five wrong secrets lock the key, however the path is spelt', async () => {
   const { api, exchange, clock } = await start();
   await api
     .post('/v1/token')
-    .send({ key_id: ['acme-sync'], secret: 'a' })
+    .send({ key_id: ['acme-sync'], key_secret: 'a' })
     .expect(422);
   await statuses(5, () =>
-    api.post('/V1/Token/').send({ key_id: 'acme-sync', secret: 'wrong' }).expect(401),
+    api.post('/V1/Token/').send({ key_id: 'acme-sync', key_secret: 'wrong' }).expect(401),
   );
   expect((await exchange('acme-sync').expect(429)).body).toMatchObject({
     error: 'api_key_locked',
@@ -123,6 +123,57 @@ test('five wrong secrets lock the key, however the path is spelt', async () => {
   await exchange('acme-reader').expect(200);
   clock.advance(900_000);
   await exchange('acme-sync').expect(200);
+});
+
+test('twenty wrong secrets lock the address, though they are free', async () => {
+  const { exchange } = await start();
+  expect(tally(await statuses(20, (i) => exchange(`guess-${i}`)))).toEqual({ 401: 20 });
+  const { body } = await exchange('acme-sync').expect(429).expect('X-RateLimit-Remaining', '20');
+  expect(body.error).toBe('api_key_locked');
+});
+
+test('lists come as { items }, a page at a time', async () => {
+  const sync = await (await start()).as('acme-sync');
+  await statuses(51, (i) => sync('post', '/v1/pages').send({ title: `${i}` }));
+  const bodyOf = async (method, path) => (await sync(method, path).expect(200)).body;
+  const { items } = await bodyOf('post', '/v1/exports');
+  expect(items).toHaveLength(51);
+  expect(await bodyOf('get', '/v1/pages')).toEqual({ items: items.slice(0, 50) });
+  expect(await bodyOf('get', '/v1/pages?page=2')).toEqual({ items: items.slice(50) });
+  expect(await bodyOf('post', '/v1/sync')).toEqual({ items: items.map(({ id }) => id) });
+  expect(await bodyOf('post', '/v1/sync?page=2')).toEqual({ items: [] });
+});
+
+test('every text has a maximum', async () => {
+  const { as, exchange } = await start();
+  const sync = await as('acme-sync');
+  for (const [field, limit, request] of [
+    ['key_id', 64, (text) => exchange(text, 'a')],
+    ['key_secret', 256, (text) => exchange('a', text)],
+    ['title', 80, (title) => sync('post', '/v1/pages').send({ title })],
+    ['content', 60_000, (content) => sync('post', '/v1/pages').send({ title: 'a', content })],
+    ['id', 64, (id) => sync('delete', `/v1/pages/${id}`)],
+  ] as any) {
+    expect((await request('x'.repeat(limit))).status).not.toBe(422);
+    const { body } = await request('x'.repeat(limit + 1)).expect(422);
+    expect(body.details).toMatchObject({ field, rule: 'maxLength', limit });
+  }
+});
+
+test.each([
+  ['get', '/limits', 200],
+  ['get', '/v1/pages', 200],
+  ['get', '/v1/analytics', 200],
+  ['post', '/v1/exports', 200],
+  ['post', '/v1/sync', 200],
+  ['delete', '/v1/pages/1', 404],
+])('%s %s takes only nothing or {}', async (method, path, status) => {
+  const sync = await (await start()).as('acme-sync');
+  await sync(method, path).expect(status);
+  await sync(method, path).send({}).expect(status);
+  for (const body of [{ a: 1 }, [], 'text']) {
+    expect((await sync(method, path).send(body).expect(400)).body.error).toBe('body_not_allowed');
+  }
 });
 
 test('it publishes its limits', async () => {

@@ -1,22 +1,20 @@
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
-import express, { type Express } from 'express';
-import { clientAddress, quotagate, uncounted, type Duration, type Store } from 'quotagate';
+import express, { type Express, type Request, type RequestHandler } from 'express';
+import { clientAddress, limitBody, quotagate, uncounted, type Duration } from 'quotagate';
 import { limitsPage } from 'quotagate/docs';
+import type { Api, ApiOptions } from '../example';
 import { verifyKey, workspaces } from './directory';
 import { translate } from './messages';
 import { createTokens, requireScope, TOKEN_LIFE_SEC } from './tokens';
 
-export interface WorkspaceOptions {
-  store?: Store;
-  now?: () => number;
+export interface WorkspaceOptions extends ApiOptions {
   /** Must be the same in every process. */
   tokenSecret?: string;
   /** The window of a workspace's 600 requests. */
   per?: Duration;
 }
 
-export interface WorkspaceApi {
-  app: Express;
+export interface WorkspaceApi extends Api {
   /** What a workspace's assistant sends with its internal calls, which share the same budget. */
   assistantToken(workspaceId: string): string;
 }
@@ -25,15 +23,32 @@ const text = (maxLength: number) => ({ type: 'string', minLength: 1, maxLength }
 
 const credentials = {
   type: 'object',
-  required: ['key_id', 'secret'],
-  properties: { key_id: text(64), secret: text(256) },
+  required: ['key_id', 'key_secret'],
+  properties: { key_id: text(64), key_secret: text(256) },
 };
 const page = {
   type: 'object',
   required: ['title'],
-  properties: { title: text(80), content: { type: 'string' } },
+  properties: { title: text(80), content: { type: 'string', maxLength: 60_000 } },
 };
-const paging = { type: 'object', properties: { page: { type: 'integer', minimum: 1 } } };
+const pageId = { type: 'object', properties: { id: text(64) } };
+const paging = {
+  type: 'object',
+  properties: { page: { type: 'integer', minimum: 1, maximum: 1_000_000 } },
+};
+
+/** At most `size` of `all`, from the page that the query names. */
+function list<T>(req: Request, all: T[], size: number): { items: T[] } {
+  const start = (Number(req.query.page ?? 1) - 1) * size;
+  return { items: all.slice(start, start + size) };
+}
+
+const verifyCredentials: RequestHandler = (req, res, next) => {
+  const auth = verifyKey(req.body.key_id, req.body.key_secret);
+  if (!auth) return void res.status(401).json({ error: 'invalid_credentials' });
+  req.auth = auth;
+  next();
+};
 
 export function createWorkspaceApi(options: WorkspaceOptions = {}): WorkspaceApi {
   const { store, now = Date.now, per = 'minute' } = options;
@@ -75,12 +90,13 @@ export function createWorkspaceApi(options: WorkspaceOptions = {}): WorkspaceApi
     maxUrl: '16kb',
     routes: {
       'POST /v1/token': { bucket: 'token', schema: { body: credentials } },
-      'GET /v1/pages': { schema: { query: paging } },
+      'GET /v1/pages': { maxBody: 'empty', schema: { query: paging } },
       'POST /v1/pages': { schema: { body: page } },
-      'DELETE /v1/pages/:id': { maxBody: 'empty' },
+      'DELETE /v1/pages/:id': { maxBody: 'empty', schema: { params: pageId } },
       'POST /v1/media': { maxUpload: '10mb' },
-      'POST /v1/exports': { bucket: 'person' },
-      'POST /v1/sync': { bucket: 'connection' },
+      'POST /v1/exports': { bucket: 'person', maxBody: 'empty', schema: { query: paging } },
+      'POST /v1/sync': { bucket: 'connection', maxBody: 'empty', schema: { query: paging } },
+      'GET /v1/analytics': { maxBody: 'empty' },
     },
     // There is no `auth` yet on the token route.
     message: (refusal, req) => translate(refusal, workspaces[req.auth?.workspaceId]?.language),
@@ -96,12 +112,15 @@ export function createWorkspaceApi(options: WorkspaceOptions = {}): WorkspaceApi
 
   const app = express();
   const limits = limitsPage(gate, { title: 'Workspace API limits' });
-  app.get('/limits', (_req, res) => void res.type('text/markdown').send(limits));
+  app.get(
+    '/limits',
+    limitBody({ maxBody: 'empty' }),
+    (_req, res) => void res.type('text/markdown').send(limits),
+  );
 
-  app.post('/v1/token', gate, lockout, (req, res) => {
-    const auth = verifyKey(req.body.key_id, req.body.secret);
-    if (!auth) return void res.status(401).json({ error: 'invalid_credentials' });
-    res.json({ token: tokens.issue(auth), expires_in: TOKEN_LIFE_SEC });
+  // A wrong secret costs nothing. It is the lockout that stops guessing.
+  app.post('/v1/token', gate, lockout, uncounted(verifyCredentials), (req, res) => {
+    res.json({ token: tokens.issue(req.auth), expires_in: TOKEN_LIFE_SEC });
   });
 
   app.use(tokens.authenticate, gate);
@@ -111,7 +130,7 @@ export function createWorkspaceApi(options: WorkspaceOptions = {}): WorkspaceApi
     const id = `${workspaceId}-assistant`;
     return tokens.issue({ workspaceId, personId: id, connectionId: id, scopes: ['pages:read'] });
   };
-  return { app, assistantToken };
+  return { app, gate, assistantToken };
 }
 
 function addRoutes(app: Express): void {
@@ -122,8 +141,7 @@ function addRoutes(app: Express): void {
   const canWrite = uncounted(requireScope('pages:write'));
 
   app.get('/v1/pages', canRead, (req, res) => {
-    const start = (Number(req.query.page ?? 1) - 1) * 50;
-    res.json({ pages: pagesOf(req.auth.workspaceId).slice(start, start + 50) });
+    res.json(list(req, pagesOf(req.auth.workspaceId), 50));
   });
 
   app.post('/v1/pages', canWrite, (req, res) => {
@@ -147,11 +165,12 @@ function addRoutes(app: Express): void {
   });
 
   app.post('/v1/exports', canRead, (req, res) => {
-    res.json({ pages: pagesOf(req.auth.workspaceId) });
+    res.json(list(req, pagesOf(req.auth.workspaceId), 1000));
   });
 
   app.post('/v1/sync', canRead, (req, res) => {
-    res.json({ ids: pagesOf(req.auth.workspaceId).map(({ id }) => id) });
+    const ids = pagesOf(req.auth.workspaceId).map(({ id }) => id);
+    res.json(list(req, ids, 1000));
   });
 
   // This 403 is the handler's own answer, so it counts.

@@ -1,6 +1,7 @@
-import express, { type Express, type Request } from 'express';
-import { quotagate, quotaOf, type Store } from 'quotagate';
+import express from 'express';
+import { quotagate, quotaOf } from 'quotagate';
 import { limitsPage } from 'quotagate/docs';
+import type { Api, ApiOptions } from '../example';
 import { authenticate, PLANS } from './accounts';
 
 const message = {
@@ -8,24 +9,19 @@ const message = {
   required: ['text'],
   properties: { text: { type: 'string', maxLength: 4000 } },
 };
+// The smallest plan's day, so that every valid batch fits an unspent quota.
+const MAX_BATCH = 100;
 const batch = {
   type: 'object',
   required: ['items'],
-  properties: { items: { type: 'array', minItems: 1, maxItems: 500, items: message } },
-};
-
-const perKey = {
-  key: (req: Request) => req.apiKey.id,
-  shardBy: (req: Request) => req.account.id,
-  code: 'rate_limit_exceeded',
-  description: 'Per API key',
+  properties: { items: { type: 'array', minItems: 1, maxItems: MAX_BATCH, items: message } },
 };
 
 function check({ text }: { text: string }): { spam: boolean } {
   return { spam: /free money|click here|you have won/i.test(text) };
 }
 
-export function createPlansApi(options: { store?: Store; now?: () => number } = {}): Express {
+export function createPlansApi(options: ApiOptions = {}): Api {
   const gate = quotagate({
     ...options,
     name: 'plans',
@@ -36,14 +32,10 @@ export function createPlansApi(options: { store?: Store; now?: () => number } = 
       rate: {
         limit: { free: 60, basic: 60, pro: 600, business: 1800 },
         per: 'minute',
-        ...perKey,
-      },
-      spike: {
-        algorithm: 'token-bucket',
-        limit: { free: 10, basic: 10, pro: 50, business: 150 },
-        burst: { free: 20, basic: 20, pro: 100, business: 300 },
-        per: 'second',
-        ...perKey,
+        key: (req) => req.apiKey.id,
+        shardBy: (req) => req.account.id,
+        code: 'rate_limit_exceeded',
+        description: 'Per API key',
       },
       daily: {
         limit: { free: 100, basic: 1000, pro: 10_000, business: 50_000 },
@@ -91,5 +83,5 @@ export function createPlansApi(options: { store?: Store; now?: () => number } = 
     res.json(await gate.usage(req));
   });
 
-  return app;
+  return { app, gate };
 }
