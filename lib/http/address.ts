@@ -1,14 +1,17 @@
 import type { IncomingMessage } from 'node:http';
-import { isIPv4, isIPv6 } from 'node:net';
-import { IPv6 } from 'ipaddr.js';
 import type { Callback, GateRequest } from '../support/callback';
 import { codedError, warn } from '../support/errors';
 import { assertOption, isWhole } from '../support/options';
+import { keyOfIp, parseIp } from './ip';
 import type { FrameworkRequest } from './middleware';
+import { requestIp } from './request-ip';
 
 export interface AddressOptions {
-  /** How many leading bits of an IPv6 address name one client, 1 to 128. Default: 56. */
-  ipv6Subnet?: number;
+  /**
+   * How many leading bits of an IPv6 address name one client, 1 to 128. With `false`, each address
+   * counts alone. Default: 56.
+   */
+  ipv6Subnet?: number | false;
 }
 
 /** How a gate tells callers apart when they have no key. */
@@ -21,41 +24,43 @@ export interface Addresses {
 }
 
 const DEFAULT_SUBNET = 56;
-const MAPPED_PREFIX = '::ffff:';
+const MAX_REMEMBERED = 1000;
 
 /**
- * The client's address as a key: without a port, IPv4 if it is IPv4-mapped, and a subnet if it is
+ * The client's address as a key: without a port, IPv4 if it carries one, and a subnet if it is
  * IPv6. Follows Express's `trust proxy`; under Connect it is the socket's address.
  */
 export function clientAddress(req: IncomingMessage, options?: AddressOptions): string {
-  return addressOf(req, subnetOf(options));
+  const subnet = subnetOf(options);
+  return addressOf(req, (text) => normalize(text, subnet));
 }
 
 export function addressesFor(options: AddressOptions): Addresses {
   const subnet = subnetOf(options);
+  const toKey = remembering((text) => normalize(text, subnet));
   return {
-    of: (req) => addressOf(req, subnet),
+    of: (req) => addressOf(req, toKey),
     areKeyedBy: (key) => key === undefined || key === clientAddress,
-    normalize: (text) => normalize(text, subnet),
+    normalize: toKey,
   };
 }
 
 function subnetOf(options: AddressOptions | undefined): number {
   const subnet = options?.ipv6Subnet ?? DEFAULT_SUBNET;
-  assertOption(
-    isWhole(subnet, 1) && subnet <= 128,
-    'ipv6Subnet',
-    'a whole number, 1 to 128',
-    subnet,
-  );
+  if (subnet === false) return 128;
+  const ok = isWhole(subnet, 1) && subnet <= 128;
+  assertOption(ok, 'ipv6Subnet', 'a whole number, 1 to 128, or false', subnet);
   return subnet;
 }
 
-function addressOf(req: FrameworkRequest, subnet: number): string {
-  const { ip } = req;
-  checkProxySetting(req, ip);
+type ToKey = (text: string | undefined) => string | undefined;
+
+function addressOf(req: FrameworkRequest, toKey: ToKey): string {
+  const ip = requestIp(req);
+  const problem = proxyProblem(req, ip);
+  if (problem) warnOnce(req, problem);
   // What a proxy forwards need not be an address, and must not give a caller a fresh counter.
-  const address = normalize(ip, subnet) ?? normalize(req.socket.remoteAddress, subnet);
+  const address = toKey(ip) ?? toKey(req.socket.remoteAddress);
   if (address !== undefined) return address;
   throw codedError(
     'QUOTAGATE_NO_ADDRESS',
@@ -65,35 +70,42 @@ function addressOf(req: FrameworkRequest, subnet: number): string {
 }
 
 function normalize(text: string | undefined, subnet: number): string | undefined {
-  if (text === undefined || isIPv4(text)) return text;
-  if (text.startsWith(MAPPED_PREFIX)) {
-    const unwrapped = text.slice(MAPPED_PREFIX.length);
-    if (isIPv4(unwrapped)) return unwrapped;
+  const ip = parseIp(text);
+  return ip && keyOfIp(ip, subnet);
+}
+
+/** Parsing IPv6 takes microseconds, and a client's requests come close together. */
+function remembering(toKey: ToKey): ToKey {
+  const keys = new Map<string | undefined, string>();
+  return (text) => {
+    let key = keys.get(text);
+    if (key !== undefined || (key = toKey(text)) === undefined) return key;
+    if (keys.size === MAX_REMEMBERED) keys.clear();
+    keys.set(text, key);
+    return key;
+  };
+}
+
+/** Why `ip` may not be the client's own address, if the request shows a reason. */
+export function proxyProblem(req: FrameworkRequest, ip: string | undefined): string | undefined {
+  const headers = Reflect.get(req, 'headers'); // Quicker than `req.headers`: see `requestIp`.
+  if ((headers['x-forwarded-for'] ?? headers.forwarded) === undefined) return undefined;
+  // An app that sets `req.ip` has dealt with its proxies.
+  if (Object.hasOwn(req, 'ip')) return undefined;
+  const trust = req.app?.settings?.['trust proxy'];
+  if (trust === true) {
+    return "'trust proxy' is true, so clients can choose their own address with X-Forwarded-For";
   }
-  const host = /^\[([^[]*)\](?::\d+)?$|^((?:::ffff:)?[\d.]{7,}):\d+$/.exec(text);
-  if (host) return normalize(host[1] ?? host[2], subnet);
-  if (!isIPv6(text)) return undefined;
-  const address = IPv6.parse(text.split('%')[0]);
-  if (address.isIPv4MappedAddress()) return address.toIPv4Address().toString();
-  const masked = address.parts.map((part, i) => {
-    const droppedBits = Math.min(16, Math.max(0, 16 * (i + 1) - subnet));
-    return (part >> droppedBits) << droppedBits;
-  });
-  return `${new IPv6(masked).toRFC5952String()}/${subnet}`;
+  if (trust || (ip !== undefined && ip !== req.socket.remoteAddress)) return undefined;
+  return "a request was forwarded, but 'trust proxy' is off, so a proxy's clients share one counter";
 }
 
 /** The apps that have been warned. Connect has no `req.app`, so its apps share one entry. */
 const warnedApps = new WeakSet<object>();
 
-function checkProxySetting({ app, headers }: FrameworkRequest, ip: string | undefined): void {
-  // Under Connect, an app that sets `req.ip` has dealt with its proxies.
-  const trust = app ? app.settings?.['trust proxy'] : ip;
-  const isIgnored = !trust && (headers['x-forwarded-for'] ?? headers.forwarded) !== undefined;
-  if ((trust !== true && !isIgnored) || warnedApps.has(app ?? warnedApps)) return;
+function warnOnce({ app }: FrameworkRequest, problem: string): void {
+  if (warnedApps.has(app ?? warnedApps)) return;
   warnedApps.add(app ?? warnedApps);
-  const problem = isIgnored
-    ? "a request was forwarded, but 'trust proxy' is off, so a proxy's clients share one counter"
-    : "'trust proxy' is true, so clients can choose their own address with X-Forwarded-For";
   const fix = app
     ? "set it to the number of proxies, as in app.set('trust proxy', 1)"
     : 'set req.ip';
