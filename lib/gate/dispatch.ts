@@ -1,7 +1,28 @@
+import { BucketSelector } from '../http/charging/bucket-selector';
 import type { FrameworkRequest, Middleware } from '../http/middleware';
+import { refuse } from '../http/refuse';
+import { runGate } from '../http/run-gate';
+import { AMBIGUOUS, RouteTable } from '../routes/route-table';
 import { assertOption, isRecord } from '../support/options';
-import type { RouteSettings } from './route-settings';
-import { RouteTable } from './route-table';
+import type { RefusalReason } from '../support/refusal';
+import { covers } from './covers';
+import { checkSettings, inherit, type CheckedSettings, type RouteSettings } from './route-settings';
+import type { RouteContext } from './route-stages';
+
+interface Route {
+  readonly settings: RouteSettings;
+  readonly run: Middleware;
+}
+
+const INVALID_PATH: RefusalReason = {
+  status: 400,
+  error: 'invalid_path',
+  message:
+    'The path can be read in more than one way. ' +
+    'Send it as documented, with no dot segments, doubled slashes or needless escapes.',
+};
+
+const refusePath: Middleware = (req, res, next) => refuse(req, res, next, INVALID_PATH);
 
 /**
  * Sends each request to the stages of its entry in `routes`.
@@ -13,15 +34,23 @@ export function dispatch(
   routes: Record<string, RouteSettings>,
   compile: (settings: RouteSettings, key: string) => Middleware,
   otherwise: Middleware,
+  { config, defaults }: RouteContext,
 ): Middleware {
   assertOption(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
-  const table = new RouteTable<Middleware>();
-  for (const [key, settings] of Object.entries(routes)) table.add(key, compile(settings, key));
   if (Object.keys(routes).length === 0) return otherwise;
+  const inFull = (route?: Route): CheckedSettings =>
+    inherit(checkSettings(route?.settings ?? {}, ''), defaults);
+  const table = new RouteTable<Route>((a, b) => covers(inFull(a), inFull(b)));
+  for (const [key, settings] of Object.entries(routes)) {
+    table.add(key, { settings, run: compile(settings, key) });
+  }
+  const ambiguous = runGate(config, new BucketSelector(config, defaults), refusePath, refusePath);
+
   return function quotagate(req: FrameworkRequest, res, next) {
     const found = table.find(req);
     if (found === undefined) return otherwise(req, res, next);
+    if (found === AMBIGUOUS) return ambiguous(req, res, next);
     req.params = { ...req.params, ...found.params }; // For schemas and callbacks; Express resets it.
-    found.value(req, res, next);
+    found.value.run(req, res, next);
   };
 }

@@ -49,7 +49,7 @@ export function quotagate(options: GateOptions): Gate {
 
   const otherRoutes = compileRoute(checkSettings({}, ''), context, '');
   const direct = new DirectCalls(config, defaults);
-  const gate: Gate = Object.assign(dispatch(options.routes ?? {}, addRoute, otherRoutes), {
+  const gate: Gate = Object.assign(dispatch(options.routes ?? {}, addRoute, otherRoutes, context), {
     gateName: options.name,
     isStoreDown: false,
     charge: (caller, chargeOptions) => direct.charge(caller, chargeOptions),

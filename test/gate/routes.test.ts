@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import methodOverride from 'method-override';
 import { match } from 'path-to-regexp';
 import { quotagate, refund } from 'quotagate';
 import {
@@ -31,7 +32,6 @@ describe.each(frameworks)('the route table on %s', (_name, framework) => {
     const routes = {
       'POST /pages/new': { skip: true },
       '/pages/:id': { bucket: 'strict' },
-      'GET /pages/new': { skip: true },
       'get /files{/*rest}': { bucket: 'strict' },
     };
     const api = await serve(framework, quotagate({ ...base, routes }));
@@ -70,6 +70,34 @@ describe.each(frameworks)('the route table on %s', (_name, framework) => {
       '200 strict',
       '200 undefined',
     ]);
+  });
+
+  test('a mounted gate tries the whole path where the relative one finds nothing', async () => {
+    const routes = {
+      'POST /api/pets': { cost: 2 },
+      '/api/owners/:n': { cost: (req) => Number(req.params.n) },
+      '/api/both': { cost: 4 },
+      '/both': { cost: 5 },
+      '/:id': { skip: true },
+    };
+    const used = async (table, method, path) => {
+      const app = framework().use('/api', quotagate({ ...base, routes: table }));
+      const api = await listen(app.use((_req, res) => res.end()));
+      return (await api[method](path)).headers['x-quota-used'];
+    };
+    const named = { ...routes };
+    delete named['/:id'];
+    expect(await used(named, 'post', '/api/pets')).toBe('2');
+    expect(await used(named, 'post', '/API/pets/?a')).toBe('2');
+    expect(await used(named, 'get', '/api/owners/3')).toBe('3');
+    expect(await used(named, 'get', '/api/both')).toBe('5');
+    expect(await used({ '/:id': routes['/:id'] }, 'get', '/api')).toBe('1');
+  });
+
+  test('an entry holds for the method that method-override gives, if that comes first', async () => {
+    const gate = quotagate({ ...base, routes: { 'DELETE /pets/:id': { cost: 5 } } });
+    const api = await serve(framework, methodOverride(), gate);
+    await api.post('/pets/1').set('X-HTTP-Method-Override', 'DELETE').expect('X-Quota-Used', '5');
   });
 
   test('a route inherits the defaults, and its own settings replace them', async () => {
@@ -124,8 +152,47 @@ describe.each(expresses)('spellings on %s', (_name, express) => {
       '/v1/./token',
       '/v1/token;a',
     ]) {
-      expect(await bucketOf(api, `GET ${path}`)).toMatch(/^404|strict$/);
+      expect(await bucketOf(api, `GET ${path}`)).toMatch(/^40[04]|strict$/);
     }
+  });
+});
+
+describe('an entry', () => {
+  const setUp = (keys) => () =>
+    quotagate({ ...base, routes: Object.fromEntries(keys.map((key) => [key, {}])) });
+
+  test.each([
+    [['PUT /pets/{id}'], /write ':id'/],
+    [['/pets/{pet-id}/toys'], /optional part/],
+    [['/report.{format}'], /write ':format'/],
+    [['/pets/<id>'], /write a value as/],
+    [['/pets\\?all=1'], /no query/],
+    [['/pets#top'], /no query or fragment/],
+    [['GET /a, POST /b'], /one path a key/],
+    [['/a/../b'], /clients resolve/],
+    [['CONNECT /a'], /no CONNECT/],
+    [['/api/{*rest}', 'POST /api/pets'], /'POST \/api\/pets' can never.*'\/api\/\{\*rest\}'/],
+    [['/pages/:id', 'GET /pages/new'], /comes first/],
+    [['/pages/:id', '/pages/:name'], /comes first/],
+    [['/pages/:id', '/pages/:id.json'], /comes first/],
+    [['/pages', '/Pages/'], /comes first/],
+    [['GET /a', 'HEAD /a'], /comes first/],
+    [['/a', '/a/:b', '/a{/:c}'], /comes first/],
+    [['/a/*rest', '/a/b/*rest'], /comes first/],
+  ])('that cannot match is an error: %p', (keys, message) => {
+    expect(setUp(keys)).toThrow(message);
+  });
+
+  test.each([
+    [['GET /a', '/a']],
+    [['HEAD /a', 'GET /a']],
+    [['/a/:b', '/a/:b/:c', '/a/*rest']],
+    [['/a/*rest', '/a']],
+    [['/a', '/a{/:b}']],
+    [['/:id.json', '/:id']],
+    [['/page{s}', '/file{.json}', '/{v1/}pets', '/token{*rest}', '/:"a-b"/x\\:y']],
+  ])('that can match is none: %p', (keys) => {
+    expect(setUp(keys)).not.toThrow();
   });
 });
 
@@ -161,13 +228,20 @@ test('the table finds what trying every entry in order would find', async () => 
     path,
     async (patterns, url) => {
       const routes = Object.fromEntries(patterns.map((text, i) => [text, { cost: i + 1 }]));
-      gate = quotagate({ limit: 99, per: 'day', cost: 0, routes });
+      try {
+        gate = quotagate({ limit: 99, per: 'day', cost: 0, routes });
+      } catch ({ message }: any) {
+        // An entry is turned down only if it would never have been the first to match.
+        const [, key] = /route '(.*?)' can never match, because/.exec(message);
+        expect(patterns.find((text) => match(text)(url))).not.toBe(key);
+        return;
+      }
       await api
         .get(url)
         .expect('X-Quota-Used', `${patterns.findIndex((text) => match(text)(url)) + 1}`);
     },
   );
-  await fc.assert(property, { seed: 7, numRuns: 300 });
+  await fc.assert(property, { seed: 7, numRuns: 600 });
 });
 
 describe.each(frameworks)('gate.route() after the gate on %s', (_name, framework) => {

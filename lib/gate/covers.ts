@@ -1,0 +1,33 @@
+import { PARTS } from '../schemas/schema';
+import { isRecord } from '../support/options';
+import type { CheckedSettings } from './route-settings';
+
+/**
+ * Whether settings `a` are sure to charge and check all that `b` do. Two functions or two schemas
+ * cannot be compared, so they must be the same one.
+ */
+export function covers(a: CheckedSettings, b: CheckedSettings): boolean {
+  return (
+    coversCharge(a, b) &&
+    coversCap(a, b) &&
+    PARTS.every((part) => b.schema?.[part] === undefined || a.schema?.[part] === b.schema[part]) &&
+    b.stages.every((stage) => a.stages.includes(stage))
+  );
+}
+
+function coversCharge(a: CheckedSettings, b: CheckedSettings): boolean {
+  if (b.skip === true) return true;
+  return (!a.skip || a.skip === b.skip) && a.bucket === b.bucket && coversCost(a.cost, b.cost);
+}
+
+function coversCost(a: unknown = 1, b: unknown = 1): boolean {
+  if (typeof a === 'number' && typeof b === 'number') return a >= b;
+  if (!isRecord(a) && !isRecord(b)) return a === b;
+  // A limit that a cost by name leaves out costs 1, and no limit is named ''.
+  const names = ['', ...[a, b].filter(isRecord).flatMap(Object.keys)];
+  return names.every((name) => coversCost(isRecord(a) ? a[name] : a, isRecord(b) ? b[name] : b));
+}
+
+function coversCap({ cap: a }: CheckedSettings, { cap: b }: CheckedSettings): boolean {
+  return b === undefined || (a !== undefined && a.maxBytes <= b.maxBytes);
+}

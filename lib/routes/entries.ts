@@ -1,0 +1,59 @@
+import { optionError, show } from '../support/errors';
+import { parseKey, VALUE, type Pattern } from './pattern';
+import { SegmentTree } from './segment-tree';
+
+export interface Entry<T> {
+  readonly key: string;
+  readonly method: string | undefined;
+  readonly pattern: Pattern;
+  readonly order: number;
+  readonly value: T;
+}
+
+export interface Match<T> {
+  readonly entry: Entry<T>;
+  /** The path's values, still escaped. */
+  readonly texts: readonly string[];
+}
+
+/** What a wildcard is tried with. An entry that takes all three takes whatever it could match. */
+const WILDCARD_SAMPLES = [1, 2, 64].map((depth) => Array(depth).fill(VALUE).join('/'));
+
+/** A table's entries in order. Express's own library decides each match. */
+export class Entries<T> {
+  size = 0;
+  private readonly tree = new SegmentTree<Entry<T>>();
+
+  add(key: string, value: T): void {
+    const { method, patterns } = parseKey(key);
+    const earlier = patterns.flatMap(samplesOf).map((path) => this.matches(method, path)[0]);
+    if (earlier.every(Boolean)) {
+      const taker = show(earlier[0].entry.key);
+      throw optionError(
+        `route ${show(key)} can never match, because ${taker} comes first; move it above that`,
+      );
+    }
+    for (const pattern of patterns) {
+      this.tree.add(pattern, { key, method, pattern, order: this.size++, value });
+    }
+  }
+
+  /** All that match, in order. With no method, those that match whatever the method. */
+  matches(method: string | undefined, path: string): Match<T>[] {
+    const found: Match<T>[] = [];
+    for (const entry of this.tree.candidates(path)) {
+      const own = entry.method;
+      if (own !== undefined && own !== method && !(own === 'GET' && method === 'HEAD')) continue;
+      const texts = entry.pattern.match(path);
+      if (texts) found.push({ entry, texts });
+    }
+    return found.length > 1 ? found.sort((a, b) => a.entry.order - b.entry.order) : found;
+  }
+}
+
+/** Paths whose values no entry's text can equal, so that each stands for all of its shape. */
+function samplesOf(pattern: Pattern): string[] {
+  return (pattern.hasWildcard ? WILDCARD_SAMPLES : [VALUE]).map((sample) =>
+    pattern.spell(pattern.values.map(({ type }) => (type === 'wildcard' ? sample : VALUE))),
+  );
+}

@@ -1,0 +1,38 @@
+import parseUrl from 'parseurl';
+import type { ExpressRequest } from '../http/express-stack';
+import { collapseSlashes } from './spelling';
+
+export interface RequestPath {
+  /** Where the gate is mounted, as the request spells it. Empty at the root. */
+  readonly base: string;
+  readonly relative: string;
+  readonly whole: string;
+}
+
+export function pathOf(req: ExpressRequest): RequestPath {
+  const relative = parseUrl(req)?.pathname ?? '/';
+  const unmounted = { base: '', relative, whole: relative };
+  if (req.baseUrl === '') return unmounted;
+  const original = parseUrl.original(req)?.pathname ?? '/';
+  const base = req.baseUrl ?? connectBase(original, relative);
+  if (base === '') return unmounted;
+  // The original keeps slashes that mounting drops, but earlier middleware may have rewritten it.
+  const whole = base + relative;
+  const isRewritten = original !== whole && trim(original) !== trim(whole);
+  return { base, relative, whole: isRewritten ? whole : original };
+}
+
+export function respell(path: RequestPath, change: (text: string) => string): RequestPath {
+  return { base: path.base, relative: change(path.relative), whole: change(path.whole) };
+}
+
+/** Connect does not say what it has cut off. */
+function connectBase(original: string, relative: string): string {
+  const rest = relative.slice(1);
+  if (!original.endsWith(rest)) return '';
+  return original.slice(0, original.length - rest.length).replace(/\/$/, '');
+}
+
+function trim(path: string): string {
+  return collapseSlashes(`${path}/`);
+}

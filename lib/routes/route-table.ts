@@ -1,0 +1,62 @@
+import type { FrameworkRequest } from '../http/middleware';
+import { Entries } from './entries';
+import { Readings, type Reading } from './readings';
+import { pathOf, type RequestPath } from './request-path';
+import { hasParentSegment } from './spelling';
+
+export interface Found<T> {
+  readonly value: T;
+  readonly params: object;
+}
+
+/** The path can be read in several ways, and no one entry is right for them all. */
+export const AMBIGUOUS = Symbol('ambiguous');
+
+/** Whether `a` is sure to charge and check all that `b` does. Nothing stands for the defaults. */
+export type Covers<T> = (a: T | undefined, b: T | undefined) => boolean;
+
+/** Finds the entry for a request: never a cheaper or laxer one than its handler's. */
+export class RouteTable<T> {
+  private readonly entries = new Entries<T>();
+
+  constructor(private readonly covers: Covers<T>) {}
+
+  /** Throws if no request could match `key`. */
+  add(key: string, value: T): void {
+    this.entries.add(key, value);
+  }
+
+  find(req: FrameworkRequest): Found<T> | undefined | typeof AMBIGUOUS {
+    if (this.entries.size === 0) return undefined;
+    const path = pathOf(req);
+    const { required, optional } = new Readings(this.entries, req, path);
+    if (isUnreadable(req, path, required)) return AMBIGUOUS;
+    if (required.length === 1 && optional.length === 0) return toFound(required[0]);
+    for (const readings of [[...required, ...optional], required]) {
+      const index = readings.findIndex((a) => readings.every((b) => this.isEnough(a, b)));
+      if (index !== -1) return toFound(readings[index]);
+    }
+    return AMBIGUOUS;
+  }
+
+  private isEnough(a: Reading<T>, b: Reading<T>): boolean {
+    return a?.entry.value === b?.entry.value || this.covers(a?.entry.value, b?.entry.value);
+  }
+}
+
+function isUnreadable(
+  req: FrameworkRequest,
+  { whole }: RequestPath,
+  readings: Reading<unknown>[],
+): boolean {
+  // A callback that prices a wildcard's value would see another file than the one that is sent.
+  const climbs = readings.length > 1 && hasParentSegment(whole);
+  if (climbs && readings.some((reading) => reading?.entry.pattern.hasWildcard)) return true;
+  // Connect takes `http://host/files.x/a` to what is mounted at `/files`, as `/a`.
+  return whole.includes('.') && !req.app && req.url?.[0] !== '/' && /\.[^/.]*\//.test(whole);
+}
+
+function toFound<T>(reading: Reading<T>): Found<T> | undefined {
+  if (reading === undefined) return undefined;
+  return { value: reading.entry.value, params: reading.entry.pattern.params(reading.texts) };
+}
