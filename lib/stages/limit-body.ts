@@ -1,9 +1,16 @@
-import { contentEncoding, declaredBytes, wasRead } from '../http/body/facts';
+import {
+  contentEncoding,
+  declaredBytes,
+  isBytes,
+  readTooEarly,
+  wasParsed,
+  wasRead,
+} from '../http/body/facts';
 import { bodyTooLarge } from '../http/body/reasons';
-import { measureBody } from '../http/body/measure';
+import { receiveBody } from '../http/body/receive';
 import { chain, type FrameworkRequest, type Middleware } from '../http/middleware';
 import { refuse } from '../http/refuse';
-import { stateOf, type RequestState } from '../http/state';
+import { stateOf } from '../http/state';
 import { validationFailed } from '../schemas/compile';
 import { isTooDeep, TOO_DEEP } from '../schemas/depth';
 import type { RefusalReason } from '../support/refusal';
@@ -34,6 +41,7 @@ export function limitBody(options: CapOptions & BodyOptions): Middleware {
 function sizeStage({ kind, maxBytes }: Cap, context: BodyContext): Middleware {
   if (kind === 'empty') return emptyBodyStage(context);
   const tooLarge = kind === 'upload' ? uploadTooLarge(maxBytes) : bodyTooLarge(maxBytes);
+  const bounds = { maxBytes, timeoutMs: context.timeoutMs };
   return function limitBody(req, res, next) {
     const declared = declaredBytes(req);
     if (declared === 0) return next();
@@ -42,28 +50,24 @@ function sizeStage({ kind, maxBytes }: Cap, context: BodyContext): Middleware {
       reason ? refuse(req, res, next, reason, context.refusalOptions) : next();
     if (kind === 'body') state.maxBodyBytes = Math.min(maxBytes, state.maxBodyBytes ?? Infinity);
 
-    if ((declared ?? req.readableLength) > maxBytes) done(tooLarge);
-    else if (wasRead(req)) done(checkParsed(state, maxBytes, tooLarge));
-    else if (declared === undefined && kind === 'body') {
-      measureBody(req, maxBytes, context.timeoutMs, done);
-    } else next();
+    if ((state.bodyBytes ?? declared ?? req.readableLength) > maxBytes) done(tooLarge);
+    else if (state.bodyBytes !== undefined) next();
+    else if (declared !== undefined && contentEncoding(req) === 'identity') next();
+    else if (wasRead(req)) {
+      if (wasParsed(req)) done(checkParsed(req, maxBytes, tooLarge));
+      else next(declared === undefined ? readTooEarly() : undefined);
+    } else if (declared === undefined && kind === 'body') receiveBody(req, bounds, done);
+    else next();
   };
 }
 
 /** After a parser, the content stands in for a length that is missing or compressed. */
 function checkParsed(
-  state: RequestState,
+  { body = '' }: FrameworkRequest,
   maxBytes: number,
   tooLarge: RefusalReason,
 ): RefusalReason | undefined {
-  const req: FrameworkRequest = state.req;
-  let bytes =
-    state.bodyBytes ?? (contentEncoding(req) === 'identity' ? declaredBytes(req) : undefined);
-  if (bytes === undefined) {
-    const { body = '' } = req;
-    const isBytes = typeof body === 'string' || Buffer.isBuffer(body);
-    if (!isBytes && isTooDeep(body)) return validationFailed('body', TOO_DEEP);
-    bytes = Buffer.byteLength(isBytes ? body : JSON.stringify(body));
-  }
+  if (!isBytes(body) && isTooDeep(body)) return validationFailed('body', TOO_DEEP);
+  const bytes = Buffer.byteLength(isBytes(body) ? body : JSON.stringify(body));
   return bytes > maxBytes ? tooLarge : undefined;
 }

@@ -2,7 +2,7 @@ import { checkPositive } from '../../support/options';
 import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from '../build-refusal';
 
 export interface BodyOptions extends RefusalOptions {
-  /** How long a body that is being waited for may stay silent before a 408, in ms. Default: 10,000. */
+  /** How long the gate waits for each further 1 KB of a body before a 408, in ms. Default: 10,000. */
   bodyTimeoutMs?: number;
 }
 

@@ -1,4 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerHttp2Stream } from 'node:http2';
+import { http2StreamOf } from './facts';
 import { tapBody } from './tap';
 
 const MAX_DRAIN_MS = 2000;
@@ -10,10 +12,18 @@ const MAX_DRAIN_BYTES = 64 * 2 ** 20;
  */
 export function drainAfterAnswer(req: IncomingMessage, res: ServerResponse): void {
   if (req.complete) return;
+  // HTTP/2 can stop one request's body and keep its answer. That must go out first.
+  const stream = http2StreamOf(req);
+  if (stream) return void stream.once('finish', () => setImmediate(stopHttp2, req, stream));
   // Ahead of Node's own listener, which would close at once or discard without end.
   res.prependOnceListener('finish', () => {
     if (!req.complete) drain(req);
   });
+}
+
+function stopHttp2(req: IncomingMessage, stream: ServerHttp2Stream): void {
+  stream.close();
+  req.resume(); // The stream is kept until what has arrived is read.
 }
 
 function drain(req: IncomingMessage): void {

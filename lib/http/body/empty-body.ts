@@ -1,10 +1,10 @@
+import { isEmptyObject } from './facts';
 import { STALLED } from './reasons';
 import { readJson } from './json';
 import type { Middleware } from '../middleware';
 import { refuse } from '../refuse';
 import { stateOf } from '../state';
 import type { RefusalReason } from '../../support/refusal';
-import { isRecord } from '../../support/options';
 import type { BodyContext } from './body-options';
 
 /** Room for `{}` however it is spaced or compressed. */
@@ -20,7 +20,7 @@ export function emptyBodyStage({ refusalOptions, timeoutMs }: BodyContext): Midd
   const reading = { maxBytes: MAX_BYTES, timeoutMs, anyType: true };
   return function emptyBody(req, res, next) {
     readJson(stateOf(req, res), reading, (reason, value = {}) => {
-      if (!reason && isRecord(value) && Object.keys(value).length === 0) next();
+      if (!reason && isEmptyObject(value)) next();
       else refuse(req, res, next, reason === STALLED ? STALLED : NOT_ALLOWED, refusalOptions);
     });
   };

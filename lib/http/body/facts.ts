@@ -1,17 +1,77 @@
 import type { IncomingMessage } from 'node:http';
+import type { Http2ServerRequest, ServerHttp2Stream } from 'node:http2';
+import { codedError } from '../../support/errors';
+import { hasEntries, isRecord } from '../../support/options';
+import type { FrameworkRequest } from '../middleware';
 
-/** The length that the request declares: 0 with no body, and nothing for a chunked one. */
-export function declaredBytes({ headers }: IncomingMessage): number | undefined {
+/** The length that the request declares: 0 with no body, and nothing for a body of unknown length. */
+export function declaredBytes(req: IncomingMessage): number | undefined {
+  const headers = Reflect.get(req, 'headers');
   if (headers['transfer-encoding'] !== undefined) return undefined;
   const length = headers['content-length'];
-  return length === undefined ? 0 : Number(length);
+  if (length !== undefined) return Number(length);
+  // HTTP/2 sends a body with neither header.
+  return headers[':method'] === undefined || http2StreamOf(req)?.endAfterHeaders ? 0 : undefined;
+}
+
+export function http2StreamOf(req: IncomingMessage): ServerHttp2Stream | undefined {
+  return req.httpVersionMajor === 2 ? (req as unknown as Http2ServerRequest).stream : undefined;
 }
 
 export function contentEncoding(req: IncomingMessage): string {
-  return req.headers['content-encoding']?.toLowerCase() || 'identity';
+  return Reflect.get(req, 'headers')['content-encoding']?.toLowerCase() || 'identity';
+}
+
+/** What Node keeps about a readable stream. No getter tells whether its last byte has arrived. */
+interface StreamState {
+  readonly ended: boolean;
+  readonly endEmitted: boolean;
+  readonly destroyed: boolean;
+  readonly flowing: boolean | null;
+  readonly length: number;
+  /** The unread chunks. */
+  readonly buffer: Iterable<Buffer | string> & { length: number };
+  dataEmitted: boolean;
+  /** What `req.readable` is set to. */
+  readable: boolean;
+}
+
+export function streamStateOf(req: IncomingMessage): StreamState {
+  return Reflect.get(req, '_readableState');
 }
 
 /** `req.body` is no guide to this: Express 4's parsers set it without reading. */
 export function wasRead(req: IncomingMessage): boolean {
-  return req.readableEnded || req.readableDidRead;
+  const { endEmitted, dataEmitted } = streamStateOf(req);
+  return endEmitted || dataEmitted;
+}
+
+export function isMultipart(req: IncomingMessage): boolean {
+  return /^\s*multipart\//i.test(req.headers['content-type'] ?? '');
+}
+
+export function isBytes(body: unknown): body is string | Buffer {
+  return typeof body === 'string' || Buffer.isBuffer(body);
+}
+
+/** Whether the middleware that read the body has left all of its content in `req.body`. */
+export function wasParsed(req: FrameworkRequest): boolean {
+  const { body } = req;
+  if (!req.readableEnded) return false;
+  if (isBytes(body) || !req.readableDidRead) return true;
+  // Express 4's parsers leave `{}` for a type that is not theirs.
+  const isPlaceholder = '_router' in (req.app ?? {}) && !req._body && isEmptyObject(body);
+  return body !== undefined && !isPlaceholder && !isMultipart(req);
+}
+
+export function isEmptyObject(value: unknown): boolean {
+  return isRecord(value) && !hasEntries(value);
+}
+
+export function readTooEarly(): Error {
+  return codedError(
+    'QUOTAGATE_BAD_ORDER',
+    'earlier middleware has read the body, so it cannot be checked; ' +
+      'put the gate before multer, or whatever else reads it',
+  );
 }

@@ -1,17 +1,23 @@
-import type { IncomingMessage } from 'node:http';
+import { constants } from 'node:buffer';
 import { TextDecoder } from 'node:util';
-import { brotliDecompress, gunzip, inflate } from 'node:zlib';
 import { parse as parseContentType } from 'content-type';
-import getRawBody from 'raw-body';
 import type { RefusalReason } from '../../support/refusal';
 import type { FrameworkRequest } from '../middleware';
 import type { RequestState } from '../state';
-import { contentEncoding, declaredBytes, wasRead } from './facts';
-import { bodyTooLarge, invalidJson, STALLED, unsupportedMedia } from './reasons';
+import {
+  contentEncoding,
+  declaredBytes,
+  isMultipart,
+  readTooEarly,
+  wasParsed,
+  wasRead,
+} from './facts';
+import { inflate } from './inflate';
+import { markParsed } from './later-parsers';
+import { bodyTooLarge, invalidJson, unsupportedMedia } from './reasons';
+import { receiveBody, unreadBytes, type BodyBounds } from './receive';
 
-export interface JsonReading {
-  readonly maxBytes: number;
-  readonly timeoutMs: number;
+export interface JsonReading extends BodyBounds {
   /** Read the body as JSON whatever its `Content-Type` says. */
   readonly anyType?: boolean;
 }
@@ -19,93 +25,78 @@ export interface JsonReading {
 /** Gets the body's value, which is `undefined` if there is none; or why it has no value. */
 export type JsonDone = (reason: RefusalReason | undefined, value?: unknown) => void;
 
-type BytesDone = (reason: RefusalReason | undefined, bytes: Buffer) => void;
-
-const NO_BYTES = Buffer.alloc(0);
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
-const INFLATERS = new Map([
-  ['gzip', gunzip],
-  ['x-gzip', gunzip],
-  ['deflate', inflate],
-  ['br', brotliDecompress],
-]);
+const NOT_JSON = unsupportedMedia('Send the body as Content-Type: application/json.');
 
 /**
  * Makes `req.body` the parsed body and `req.rawBody` its bytes, unless a parser has been there
- * first. If the client goes away, `done` is not called.
+ * first. The stream is left unread. If the client goes away, `done` is not called.
  */
 export function readJson(state: RequestState, reading: JsonReading, done: JsonDone): void {
   const req: FrameworkRequest = state.req;
-  if (declaredBytes(req) === 0 || state.bodyBytes === 0) return done(undefined);
-  const parse: BytesDone = (reason, bytes) => {
+  const declared = declaredBytes(req);
+  if (declared === 0 || state.bodyBytes === 0) return done(undefined);
+  if (state.bodyBytes !== undefined || wasRead(req)) return takeParsed(state, reading, done);
+
+  // JSON is parsed from one string, whatever the cap.
+  const maxBytes = Math.min(reading.maxBytes, constants.MAX_STRING_LENGTH);
+  if (declared !== undefined && declared > maxBytes) return done(bodyTooLarge(maxBytes));
+  receiveBody(req, { maxBytes, timeoutMs: reading.timeoutMs }, (reason) => {
     if (reason) return done(reason);
-    req._body = true;
-    req.rawBody = bytes;
-    state.bodyBytes = Math.max(state.bodyBytes ?? 0, bytes.length);
-    if (bytes.length === 0) return done(undefined);
-    const parsed = parseJson(req, bytes, reading);
-    done(parsed.reason, parsed.reason ? undefined : (req.body = parsed.value));
-  };
-  if (wasRead(req)) {
-    return Buffer.isBuffer(req.body) ? parse(undefined, req.body) : done(undefined, req.body);
-  }
-  readBytes(req, reading, (reason, sent) => {
-    state.bodyBytes = sent.length;
-    if (reason) done(reason);
-    else inflateBytes(req, sent, reading.maxBytes, parse);
+    const sent = unreadBytes(req);
+    const bytes = inflate(sent, contentEncoding(req), maxBytes);
+    if (!Buffer.isBuffer(bytes)) return done(bytes);
+    state.bodyBytes = Math.max(sent.length, bytes.length);
+    markParsed(req);
+    parse(req, bytes, reading, done);
   });
 }
 
-function readBytes(req: IncomingMessage, reading: JsonReading, done: BytesDone): void {
-  const { maxBytes, timeoutMs } = reading;
-  if (req.destroyed) return;
-  if ((declaredBytes(req) ?? 0) > maxBytes) return done(bodyTooLarge(maxBytes), NO_BYTES);
-  let hasStalled = false;
-  const timer = setTimeout(() => {
-    hasStalled = true;
-    done(STALLED, NO_BYTES);
-  }, timeoutMs).unref();
-  getRawBody(req, { limit: maxBytes }, (error, bytes) => {
-    clearTimeout(timer);
-    if (hasStalled || (error && req.destroyed)) return;
-    if (!error) return done(undefined, bytes);
-    done(error.status === 413 ? bodyTooLarge(maxBytes) : invalidJson(error.message), NO_BYTES);
-  });
-  req.on('data', () => hasStalled || timer.refresh()).resume();
+/** An earlier parser may have left the value, its bytes or its text. */
+function takeParsed(state: RequestState, reading: JsonReading, done: JsonDone): void {
+  const req: FrameworkRequest = state.req;
+  const { body } = req;
+  const isFirst = state.bodyBytes === undefined;
+  if (isFirst && !wasParsed(req)) {
+    if (isMultipart(req)) return done(NOT_JSON);
+    throw readTooEarly();
+  }
+  const bytes = isFirst && isJsonText(req, body) ? Buffer.from(body) : body;
+  if (!Buffer.isBuffer(bytes)) return done(undefined, body);
+  state.bodyBytes = Math.max(state.bodyBytes ?? 0, bytes.length);
+  parse(req, bytes, reading, done);
 }
 
-function inflateBytes(req: IncomingMessage, sent: Buffer, maxBytes: number, done: BytesDone): void {
-  const encoding = contentEncoding(req);
-  if (encoding === 'identity' || sent.length === 0) return done(undefined, sent);
-  const inflater = INFLATERS.get(encoding);
-  if (inflater === undefined) {
-    return done(unsupportedMedia('Content-Encoding must be gzip, deflate or br.'), NO_BYTES);
-  }
-  inflater(sent, { maxOutputLength: maxBytes }, (error: NodeJS.ErrnoException | null, bytes) => {
-    if (!error) done(undefined, bytes);
-    else if (error.code === 'ERR_BUFFER_TOO_LARGE') done(bodyTooLarge(maxBytes), NO_BYTES);
-    else done(invalidJson(`it does not inflate as ${encoding} (${error.message})`), NO_BYTES);
-  });
+/** A string that was itself parsed from JSON has lost its quotes, and is shorter than the body. */
+function isJsonText(req: FrameworkRequest, body: unknown): body is string {
+  if (typeof body !== 'string' || !/^\s*[{[]/.test(body)) return false;
+  const sent = contentEncoding(req) === 'identity' ? declaredBytes(req) : undefined;
+  return sent === undefined || sent === Buffer.byteLength(body);
 }
 
-function parseJson(
-  req: IncomingMessage,
-  bytes: Buffer,
-  { anyType }: JsonReading,
-): { reason?: RefusalReason; value?: unknown } {
-  const { type, parameters } = parseContentType(req.headers['content-type'] ?? '');
-  if (!anyType && type !== 'application/json' && !type.endsWith('+json')) {
-    return { reason: unsupportedMedia('Send the body as Content-Type: application/json.') };
-  }
-  let decoder = UTF8;
+function parse(req: FrameworkRequest, bytes: Buffer, reading: JsonReading, done: JsonDone): void {
+  Reflect.set(req, 'rawBody', bytes);
+  if (bytes.length === 0) return done(undefined);
+  const decoder = decoderFor(Reflect.get(req, 'headers')['content-type'], reading);
+  if (!(decoder instanceof TextDecoder)) return done(decoder);
+  let value: unknown;
   try {
-    if (parameters.charset) decoder = new TextDecoder(parameters.charset, { fatal: true });
-  } catch {
-    return { reason: unsupportedMedia("The body's charset is unknown. Send UTF-8.") };
-  }
-  try {
-    return { value: JSON.parse(decoder.decode(bytes)) };
+    value = JSON.parse(decoder.decode(bytes));
   } catch (error) {
-    return { reason: invalidJson((error as Error).message) };
+    return done(invalidJson((error as Error).message));
+  }
+  Reflect.set(req, 'body', value);
+  done(undefined, value);
+}
+
+function decoderFor(header = '', { anyType }: JsonReading): TextDecoder | RefusalReason {
+  if (header === 'application/json') return UTF8;
+  const { type, parameters } = parseContentType(header);
+  if (!anyType && type !== 'application/json' && !type.endsWith('+json')) return NOT_JSON;
+  const charset = parameters.charset?.toLowerCase() || 'utf-8';
+  try {
+    return charset === 'utf-8' ? UTF8 : new TextDecoder(charset, { fatal: true });
+  } catch {
+    return unsupportedMedia("The body's charset is unknown. Send UTF-8.");
   }
 }

@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { declaredBytes } from './facts';
+import { declaredBytes, http2StreamOf } from './facts';
 import { overSize } from './reasons';
 import { tapBody } from './tap';
 import { callOnce, type Middleware, type Next } from '../middleware';
@@ -27,8 +27,9 @@ export function streamUploadStage(maxBytes: number, { refusalOptions }: BodyCont
       if (res.headersSent) return void abort();
       // Aborting the request closes its socket, so that waits until the client has had the 413.
       req.socket.once('close', abort);
-      res.setHeader('Connection', 'close');
-      res.once('prefinish', () => silence(res));
+      const stream = http2StreamOf(req);
+      if (stream) stream.once('prefinish', () => silence(res));
+      else res.setHeader('Connection', 'close').once('prefinish', () => silence(res));
       const onward: Next = (error) => next(error ?? aborted());
       // Outside a gate, any charge is for a handler that may have started, and so it stands.
       if (state.running) refuse(req, res, onward, tooLarge, refusalOptions);
