@@ -23,6 +23,9 @@ interface Entry<Item, Result> {
   reject(error: unknown): void;
 }
 
+/** The cheapest way to run once the present callback has added all that it will. */
+const NOW = Promise.resolve();
+
 /** Sends items in the order given. Those that arrive in one turn of the event loop leave together. */
 export class BatchQueue<Item, Result> {
   private waiting: Entry<Item, Result>[] = [];
@@ -49,7 +52,7 @@ export class BatchQueue<Item, Result> {
   private schedule(): void {
     if (this.isScheduled || this.holder || this.waiting.length === 0) return;
     this.isScheduled = true;
-    if (this.isQuiet) process.nextTick(this.flush);
+    if (this.isQuiet) void NOW.then(this.flush);
     else setImmediate(this.flush);
   }
 

@@ -33,7 +33,8 @@ function openQuotagate(port, table, { now = () => MIDNIGHT_MS, windowsSec = WIND
   const gate = quotagate({ name: 'bench', store, now, limits: Object.fromEntries(limits) });
   gate.on('storeDown', ({ error }) => assert.fail(error)); // It would measure something else.
   return {
-    decide: async (key) => Object.values((await gate.charge({ key })).usage).map(({ used }) => used),
+    decide: async (key) =>
+      Object.values((await gate.charge({ key })).usage).map(({ used }) => used),
     close: () => store.close(),
   };
 }
@@ -44,7 +45,9 @@ async function openFlexible(port, tableName) {
   for (const [i, duration] of WINDOWS_SEC.entries()) {
     const options = { storeClient: pool, tableName, keyPrefix: `l${i}`, points: LIMIT, duration };
     await new Promise((resolve, reject) => {
-      limiters.push(new RateLimiterPostgres(options, (error) => (error ? reject(error) : resolve())));
+      limiters.push(
+        new RateLimiterPostgres(options, (error) => (error ? reject(error) : resolve())),
+      );
     });
   }
   const consume = async (limiter, key) => (await limiter.consume(key)).consumedPoints;

@@ -16,20 +16,32 @@ export const ALGORITHMS = { calendar: 1, sliding: 2, 'token-bucket': 3, concurre
 export const STATUS = { refused: 0, done: 1, overflow: 2, unreadable: 3 } as const;
 
 /**
- * Runs a batch of operations, in order, as one atomic step. It follows counters/algorithms.ts.
+ * Lua that sets a key, and makes its life longer but never shorter. INCR is only a quicker way, so
+ * SET stands in if it fails.
+ */
+const write = (key: string, text: string, isOneMore: string, lifetime: string): string => `
+if call('PTTL', ${key}) < ${lifetime} then
+  call('SET', ${key}, ${text}, 'PX', string.format('%d', ${lifetime}))
+elseif not (${isOneMore} and type(redis.pcall('INCR', ${key})) == 'number') then
+  call('SET', ${key}, ${text}, 'KEEPTTL')
+end`;
+
+/**
+ * Runs a batch of operations, in order, as one atomic step. It follows lib/counters/.
  *
- * KEYS: the receipt, then each counter's key (and for a sliding one, the window before).
+ * KEYS: the receipt, then each key that the batch touches, once.
  * ARGV[1]: the call's number, or 0 if it only reads.
  * ARGV[2]: JSON `[terms, operations]`.
  *   `terms` lists what counters have in common: `[algorithm, cost, limit, lifetime]`, with a limit
  *   of -1 for none, and unless it is a calendar's, `[nowMs, ms left in the window, its length,
  *   refill, holder]` as well.
- *   `operations` is flat: a kind, the number of counters, and each one's place in `terms`.
+ *   `operations` is flat: a kind, the number of counters, and for each its places in `terms` and in
+ *   KEYS, and that of the window before (0 unless it is a sliding one).
  * Reply: numbers with spaces between. The call's number; then for each operation its status, and
  *   either the place of the counter at fault or, for a charge or a read, each counter's tally.
  *
- * The receipt holds the reply, so a resent call changes nothing. Counts are written last, and all
- * by SET, so a lack of memory or of permission stops the script before the first of them.
+ * The receipt holds the reply, so a resent call changes nothing. It is written by SET just before
+ * the counts are, so a lack of memory or of permission stops the script before the first of them.
  */
 export const BATCH = script(`
 local KEYS, call, tonumber, format = KEYS, redis.call, tonumber, string.format
@@ -38,31 +50,30 @@ local CALENDAR, SLIDING, BUCKET, SLOTS = 1, 2, 3, 4
 local REFUSED, DONE, OVERFLOW, UNREADABLE = '0', '1', '2', '3'
 local ALGORITHM, COST, LIMIT, LIFETIME, NOW, LEFT, LENGTH, REFILL, HOLDER = 1, 2, 3, 4, 5, 6, 7, 8, 9
 
-local stored = call('MGET', unpack(KEYS, 1, math.min(#KEYS, 4000)))
-for i = 4001, #KEYS do stored[i] = call('MGET', KEYS[i])[1] end
-local number = tonumber(ARGV[1])
-if number > 0 and stored[1] and tonumber(stored[1]:match('^%d+')) >= number then return stored[1] end
+-- By place in KEYS: the text that the key holds or is to hold, and that as a number.
+local texts = call('MGET', unpack(KEYS, 1, math.min(#KEYS, 4000)))
+for key = 4001, #KEYS do texts[key] = call('MGET', KEYS[key])[1] end
+-- A receipt of a later call means that this one was answered long ago, and nobody is listening.
+local lastCall = ARGV[1] ~= '0' and texts[1] and tonumber(texts[1]:match('^%d+'))
+if lastCall and lastCall >= tonumber(ARGV[1]) then return texts[1] end
 
 local terms, operations = unpack(cjson.decode(ARGV[2]))
--- By key: the text that it is to hold ('0' once deleted), and for how long at least.
-local texts, lifetimes = {}, {}
+local counts, before, lifetimes = {}, {}, {}
+for key = 1, #KEYS do
+  local count = tonumber(texts[key] or 0) or false
+  counts[key], before[key], lifetimes[key] = count, count, 0
+end
 
-local function textAt(at) return texts[KEYS[at]] or stored[at] or '0' end
-
-local function put(key, text, lifetime)
-  if text == '0' then
-    call('DEL', key)
-    texts[key], lifetimes[key] = text, nil
-  else
-    texts[key], lifetimes[key] = text, math.max(lifetime, lifetimes[key] or 1)
-  end
+local function delete(key)
+  call('DEL', KEYS[key])
+  texts[key], counts[key], lifetimes[key] = false, 0, 0
 end
 
 -- As it stands now; and if the clock has stepped back from it, the rate at which it was stored.
-local function bucket(at, term)
-  local text, now = textAt(at), term[NOW]
-  if text == '0' then return 0, term[REFILL], now end
-  local level, refill, since = text:match('^(%S+) (%S+) (%S+)$')
+local function bucket(key, term)
+  local now = term[NOW]
+  if not texts[key] then return 0, term[REFILL], now end
+  local level, refill, since = texts[key]:match('^(%S+) (%S+) (%S+)$')
   level, refill, since = tonumber(level), tonumber(refill), tonumber(since)
   if not (level and refill and since) then return end
   local faster = math.max(refill, term[REFILL])
@@ -70,112 +81,137 @@ local function bucket(at, term)
   return math.max(0, level - math.max(0, now - since) * faster), faster, math.max(since, now)
 end
 
-local function holders(at, term)
-  return tonumber(redis.pcall('ZCOUNT', KEYS[at], format('(%d', term[NOW]), '+inf'))
+local function holders(key, term)
+  return tonumber(redis.pcall('ZCOUNT', KEYS[key], format('(%d', term[NOW]), '+inf'))
 end
 
--- For all but a calendar: how much of the limit is taken, or nil if the key cannot be read.
-local function used(at, term)
+-- For all but a calendar: how much of the limit is taken, or nothing if the key cannot be read.
+local function used(key, previous, term)
   if term[ALGORITHM] == SLIDING then
-    local count, previous = tonumber(textAt(at)), tonumber(textAt(at + 1))
-    if not (count and previous) then return end
-    return count + math.max(0, math.ceil(previous * term[LEFT] / term[LENGTH]) - 1)
+    if not (counts[key] and counts[previous]) then return end
+    return counts[key] + math.max(0, math.ceil(counts[previous] * term[LEFT] / term[LENGTH]) - 1)
   elseif term[ALGORITHM] == BUCKET then
-    local level = bucket(at, term)
+    local level = bucket(key, term)
     return level and math.ceil(level / term[LENGTH])
   end
-  local count = holders(at, term)
-  local ends = count and term[COST] > 0 and call('ZSCORE', KEYS[at], term[HOLDER])
+  local count = holders(key, term)
+  local ends = count and term[COST] > 0 and call('ZSCORE', KEYS[key], term[HOLDER])
   -- A holder that has its slot may always renew it.
   return ends and tonumber(ends) > term[NOW] and -term[COST] or count
 end
 
-local function addTokens(at, term, sign)
-  local level, refill, since, steppedBack = bucket(at, term)
+local function addTokens(key, term, sign)
+  local level, refill, since, steppedBack = bucket(key, term)
   if sign * term[COST] ~= 0 then
     level = level + sign * math.floor(term[COST] * term[LENGTH] + 0.5)
     if sign > 0 then refill = term[REFILL] end
   elseif steppedBack then refill = steppedBack
   else return end
-  local lifetime = math.min(since - term[NOW] + math.ceil(level / refill) + ${GRACE_MS}, 1e14)
-  put(KEYS[at], level > 0 and format('%.17g %.17g %d', level, refill, since) or '0', lifetime)
+  if level <= 0 then return delete(key) end
+  texts[key], counts[key] = format('%.17g %.17g %d', level, refill, since), false
+  lifetimes[key] = math.min(since - term[NOW] + math.ceil(level / refill) + ${GRACE_MS}, 1e14)
 end
 
-local function addHolder(key, term, sign)
-  if sign < 0 then return call('ZREM', key, term[HOLDER]) end
-  local ends = tonumber(call('ZSCORE', key, term[HOLDER])) or 0
-  call('ZADD', key, format('%d', math.max(ends, term[NOW] + term[LENGTH])), term[HOLDER])
-  call('ZREMRANGEBYSCORE', key, '-inf', format('%d', term[NOW]))
+local function addHolder(name, term, sign)
+  if sign < 0 then return call('ZREM', name, term[HOLDER]) end
+  local ends = tonumber(call('ZSCORE', name, term[HOLDER])) or 0
+  call('ZADD', name, format('%d', math.max(ends, term[NOW] + term[LENGTH])), term[HOLDER])
+  call('ZREMRANGEBYSCORE', name, '-inf', format('%d', term[NOW]))
   local lifetime = term[LENGTH] + ${GRACE_MS}
-  if call('PTTL', key) < lifetime then call('PEXPIRE', key, format('%d', lifetime)) end
+  if call('PTTL', name) < lifetime then call('PEXPIRE', name, format('%d', lifetime)) end
 end
 
-local reply, replied = { ARGV[1] }, 1
-local place, firstKey = 1, 2
-while place <= #operations do
-  local kind, first, last = operations[place], place + 2, place + 1 + operations[place + 1]
-  local status, culprit, at = DONE, nil, firstKey
-  for i = first, last do
-    local term, count = terms[operations[i]]
-    if term[ALGORITHM] == CALENDAR then count = tonumber(texts[KEYS[at]] or stored[at] or 0)
-    else count = used(at, term) end
+local reply, replied, place, size = { ARGV[1] }, 1, 1, #operations
+while place <= size do
+  local kind, first = operations[place], place + 2
+  place = first + 3 * operations[place + 1]
+  local status, culprit = DONE
+  for i = first, place - 1, 3 do
+    local term, count = terms[operations[i]], counts[operations[i + 1]]
+    if term[ALGORITHM] ~= CALENDAR then count = used(operations[i + 1], operations[i + 2], term) end
     if not count then
-      if kind ~= RESET then status, culprit = UNREADABLE, i - first end
-    elseif kind == CHARGE and status ~= UNREADABLE then
-      local sum, limit = count + term[COST], term[LIMIT]
-      if limit >= 0 and sum > limit then status, culprit = REFUSED, nil
-      elseif sum > ${Number.MAX_SAFE_INTEGER} and status == DONE then status, culprit = OVERFLOW, i - first end
+      if kind ~= RESET then status, culprit = UNREADABLE, (i - first) / 3 end
+    elseif count + term[COST] > term[LIMIT] and kind == CHARGE then
+      if term[LIMIT] >= 0 and status ~= UNREADABLE then
+        status, culprit = REFUSED, nil
+      elseif count + term[COST] > ${Number.MAX_SAFE_INTEGER} and status == DONE then
+        status, culprit = OVERFLOW, (i - first) / 3
+      end
     end
-    at = at + (term[ALGORITHM] == SLIDING and 2 or 1)
   end
   replied = replied + 1
   reply[replied] = culprit and status .. ' ' .. culprit or status
 
-  local sign = status ~= DONE and 0 or kind == CHARGE and 1 or kind == REFUND and -1 or 0
-  if culprit then
-  elseif kind == RESET then
-    for i = firstKey, at - 1 do put(KEYS[i], '0') end
-  else
-    at = firstKey
-    for i = first, last do
-      local term = terms[operations[i]]
-      local key, algorithm, amount = KEYS[at], term[ALGORITHM], sign * term[COST]
-      local tally
+  if kind == RESET then
+    for i = first, place - 1, 3 do
+      delete(operations[i + 1])
+      if operations[i + 2] > 0 then delete(operations[i + 2]) end
+    end
+  elseif not culprit then
+    local sign = status == REFUSED and 0 or kind == CHARGE and 1 or kind == REFUND and -1 or 0
+    for i = first, place - 1, 3 do
+      local term, key, tally = terms[operations[i]], operations[i + 1]
+      local algorithm, amount = term[ALGORITHM], sign * term[COST]
       if algorithm <= SLIDING then
-        tally = texts[key] or stored[at] or '0'
-        if amount ~= 0 then
-          local count = tally + amount
-          tally = count > 0 and format('%d', count) or '0'
-          put(key, tally, term[LIFETIME])
+        local count = counts[key] + amount
+        if amount ~= 0 and count > 0 then
+          texts[key], counts[key] = format('%d', count), count
+          if term[LIFETIME] > lifetimes[key] then lifetimes[key] = term[LIFETIME] end
+        elseif amount ~= 0 then
+          delete(key)
         end
-        if algorithm == SLIDING then
-          at = at + 1
-          tally = tally .. ' ' .. textAt(at)
-        end
+        tally = texts[key] or '0'
+        if algorithm == SLIDING then tally = tally .. ' ' .. (texts[operations[i + 2]] or '0') end
       elseif algorithm == BUCKET then
-        if kind == CHARGE or amount ~= 0 then addTokens(at, term, sign) end
-        tally = format('%.17g %.17g %d', bucket(at, term))
+        if kind == CHARGE or amount ~= 0 then addTokens(key, term, sign) end
+        tally = format('%.17g %.17g %d', bucket(key, term))
       else
-        if amount ~= 0 then addHolder(key, term, sign) end
-        tally = holders(at, term)
+        if amount ~= 0 then addHolder(KEYS[key], term, sign) end
+        tally = holders(key, term)
       end
       if kind ~= REFUND then
         replied = replied + 1
         reply[replied] = tally
       end
-      at = at + 1
     end
   end
-  place, firstKey = last + 1, at
 end
 
 reply = table.concat(reply, ' ')
-if number > 0 then call('SET', KEYS[1], reply, 'PX', '${RECEIPT_LIFE_MS}') end
-for key, lifetime in pairs(lifetimes) do
-  if call('PTTL', key) >= lifetime then call('SET', key, texts[key], 'KEEPTTL')
-  else call('SET', key, texts[key], 'PX', format('%d', lifetime)) end
+if ARGV[1] ~= '0' then call('SET', KEYS[1], reply, 'PX', '${RECEIPT_LIFE_MS}') end
+for key = 2, #KEYS do
+  if lifetimes[key] > 0 then
+    ${write('KEYS[key]', 'texts[key]', 'before[key] and counts[key] == before[key] + 1', 'lifetimes[key]')}
+  end
 end
 return reply
+`);
+
+/**
+ * What `BATCH` does for one charge of one calendar counter, with a cost and a limit. That is a quiet
+ * app's every call, and this takes less than half the time.
+ *
+ * KEYS: the receipt and the counter. ARGV: the call's number, the cost, the limit, the lifetime.
+ * Reply: the count if it was charged, and then the receipt is just the call's number. Otherwise as
+ *   from `BATCH`.
+ */
+export const SINGLE = script(`
+local call = redis.call
+local texts = call('MGET', KEYS[1], KEYS[2])
+local receipt, count = texts[1], tonumber(texts[2] or 0)
+if receipt and (tonumber(receipt) or tonumber(receipt:match('^%d+'))) >= tonumber(ARGV[1]) then
+  return tonumber(receipt) and count or receipt
+end
+if not count then return ARGV[1] .. ' ${STATUS.unreadable} 0' end
+local sum = count + ARGV[2]
+if sum > tonumber(ARGV[3]) then
+  local reply = ARGV[1] .. ' ${STATUS.refused} ' .. (texts[2] or '0')
+  call('SET', KEYS[1], reply, 'PX', '${RECEIPT_LIFE_MS}')
+  return reply
+end
+call('SET', KEYS[1], ARGV[1], 'PX', '${RECEIPT_LIFE_MS}')
+${write('KEYS[2]', "string.format('%d', sum)", 'sum == count + 1', 'tonumber(ARGV[4])')}
+return sum
 `);
 
 /** Uses every command that counting needs, on a key of its own, so that an ACL's gap shows at once. */

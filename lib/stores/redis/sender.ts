@@ -6,7 +6,6 @@ import { retryable } from '../retry';
 import type { ChargeResult } from '../store';
 import type { Connection } from './connection';
 import { decode, encode } from './encoding';
-import { BATCH } from './script';
 
 /**
  * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
@@ -18,16 +17,15 @@ export function redisQueue(connection: Connection, prefix: string): OperationQue
 
   function send(operations: readonly Operation[]): Promise<Outcomes<ChargeResult>> {
     const receipt = receipts.take();
-    const keys = [receipt];
     const writes = changesCounters(operations);
-    const args = [writes ? `${++lastCall}` : '0', encode(operations, prefix, keys)];
+    const { script, keys, args } = encode(operations, prefix, receipt, writes ? ++lastCall : 0);
     const sentAtMs = performance.now();
 
     const attempt = (isFirst: boolean): Promise<Outcomes<ChargeResult>> =>
-      connection.run(BATCH, keys, args).then(
+      connection.run(script, keys, args).then(
         (reply) => {
           receipts.giveBack(receipt);
-          return decode(operations, String(reply));
+          return decode(operations, reply);
         },
         (error: unknown) => {
           if (writes && !(isFirst && rejectionOf(error))) {
