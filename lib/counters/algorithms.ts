@@ -65,7 +65,7 @@ const tokenBucket: Algorithm<BucketTally> = {
   },
 };
 
-export const algorithms: Record<AlgorithmName | 'concurrent', Algorithm> = {
+export const algorithms: Record<AlgorithmName, Algorithm> = {
   calendar,
   sliding,
   'token-bucket': tokenBucket,

@@ -33,6 +33,8 @@ export interface Counter {
   readonly shard: string | undefined;
   /** Concurrency limits only: names the request that takes, renews or frees a slot. */
   readonly holder?: string;
+  /** It means nothing if added to another's, so a full memory store refuses it. */
+  readonly isUnshareable?: boolean;
 }
 
 /**

@@ -10,7 +10,7 @@ export type Stored = number | BucketTally | Leases | undefined;
 
 /** @param previous What a sliding limit holds under `window.previousId`. */
 export function tallyOf(stored: Stored, counter: Counter, nowMs: number, previous?: Stored): Tally {
-  switch (counter.window.algorithm as keyof typeof algorithms) {
+  switch (counter.window.algorithm) {
     case 'calendar':
       return (stored ?? 0) as number;
     case 'sliding':
@@ -31,7 +31,7 @@ export function admits(stored: Stored, tally: Tally, counter: Counter, nowMs: nu
 export function afterCharge(stored: Stored, counter: Counter, nowMs: number): Stored {
   const { window, cost, holder = '' } = counter;
   if (cost === 0) return afterRefusal(stored, counter, nowMs);
-  if ((window.algorithm as string) !== 'concurrent') {
+  if (window.algorithm !== 'concurrent') {
     return storedOf(charged(tallyOf(stored, counter, nowMs), counter), window);
   }
   return ((stored as Leases | undefined) ?? new Leases()).hold(holder, nowMs + lengthMs(window));

@@ -99,7 +99,7 @@ export class FailureLog {
   }
 }
 
-/** A full store passes over a counter with no limit, but refuses for one with any. */
+/** A full store must refuse it, since a shared entry would give the wrong time. */
 function needed(counter: Counter, cost: number): Counter {
-  return { ...counter, cost, limit: Number.MAX_SAFE_INTEGER };
+  return { ...counter, cost, isUnshareable: true };
 }

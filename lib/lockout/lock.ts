@@ -43,14 +43,14 @@ export class Lock {
   ) {
     const path = [books.gateName, ...names];
     this.inFlight = new Series([...path, 'in-flight'], terms.withinMs, 'calendar', 2);
-    this.log = new FailureLog(path, terms.withinMs + terms.lockForMs, books.strictCounters);
+    this.log = new FailureLog(path, terms.withinMs + terms.lockForMs, books.countersFor('local'));
     checkStoreHolds(books.store, this.log.series, `lockout '${names[0]}'`);
   }
 
   async reserve(key: string): Promise<Answer> {
     const nowMs = this.books.now();
     const counter = { ...openCounter(this.inFlight.at(nowMs), key, 1), limit: this.terms.attempts };
-    const receipt = await this.books.strictCounters.charge([counter], nowMs);
+    const receipt = await this.books.countersFor('local').charge([counter], nowMs);
     if (receipt.full) this.books.reportFull(this.names[0], nowMs);
     if (!receipt.charged && (receipt.uncounted || receipt.full)) return { state: 'unavailable' };
     const reservation = this.reservation(counter, receipt);
@@ -66,7 +66,9 @@ export class Lock {
   /** Lifts the key's lock and forgets its attempts. */
   async lift(key: string): Promise<void> {
     const nowMs = this.books.now();
-    await this.books.strictCounters.reset(this.inFlightCounters(key, nowMs, [-1, 0, 1]), nowMs);
+    await this.books
+      .countersFor('local')
+      .reset(this.inFlightCounters(key, nowMs, [-1, 0, 1]), nowMs);
     await this.log.clear(key, nowMs);
   }
 
@@ -77,7 +79,7 @@ export class Lock {
   ): Promise<Answer | undefined> {
     const { attempts, withinMs, lockForMs } = this.terms;
     const neighbours = this.inFlightCounters(key, nowMs, [-1, 1]);
-    const [before, after] = await readCounts(this.books.strictCounters, neighbours, nowMs);
+    const [before, after] = await readCounts(this.books.countersFor('local'), neighbours, nowMs);
     const failuresMs = await this.log.latest(key, attempts, nowMs);
 
     const [lastMs] = failuresMs;
@@ -95,7 +97,7 @@ export class Lock {
   private reservation(counter: Counter, receipt: StoreDecision): Reservation {
     const { books, log, names } = this;
     const release = async (): Promise<void> =>
-      books.strictCounters.refund([withCost(counter, 1)], books.now(), receipt);
+      books.countersFor('local').refund([withCost(counter, 1)], books.now(), receipt);
     return {
       release,
       async fail() {

@@ -1,75 +1,122 @@
-import type { AlgorithmName, Counter, Tally } from '../counters/counter';
-import { admits, afterCharge } from '../counters/stored';
+import type { AlgorithmName, Counter, Tally, Window } from '../counters/counter';
+import { admits, afterCharge, afterRefund, tallyOf } from '../counters/stored';
 import { checkChoice, checkFields, checkPositive } from '../support/options';
 import type { ChargeResult, Store } from './store';
-import { TallyTable } from './tally-table';
+import { TallyTable, type Entry } from './tally-table';
 
 export interface MemoryStoreOptions {
-  /** The most callers that one limit counts in one window. Default: 1,000,000. */
+  /** The most callers that have a counter of their own in one window of one limit. Default: 1,000,000. */
   maxKeys?: number;
-  /** What a new caller gets past `maxKeys`: a 503, or in uncounted. Default: `'deny'`. */
-  whenFull?: 'deny' | 'allow';
+  /**
+   * What further callers get: a counter that others may share, a 503, or in uncounted. Default:
+   * `'share'`.
+   */
+  whenFull?: 'share' | 'deny' | 'allow';
 }
+
+type WhenFull = Required<MemoryStoreOptions>['whenFull'];
 
 /** Counts in this process, synchronously. A live counter is never evicted. */
 export function memoryStore(options: MemoryStoreOptions = {}): Store {
   checkFields(options, ['maxKeys', 'whenFull'], "memoryStore's options");
-  const { maxKeys = 1_000_000, whenFull = 'deny' } = options;
+  const { maxKeys = 1_000_000, whenFull = 'share' } = options;
   checkPositive(maxKeys, 'maxKeys');
-  checkChoice(whenFull, ['deny', 'allow'], 'whenFull');
-  return new MemoryStore(new TallyTable(maxKeys), whenFull === 'allow');
+  checkChoice(whenFull, ['share', 'deny', 'allow'], 'whenFull');
+  return new MemoryStore(new TallyTable(maxKeys), whenFull);
 }
 
 export class MemoryStore implements Store {
-  readonly algorithms = ['sliding', 'token-bucket', 'concurrent'] as readonly AlgorithmName[];
+  readonly algorithms: readonly AlgorithmName[] = ['sliding', 'token-bucket', 'concurrent'];
 
   constructor(
-    private readonly table: TallyTable,
-    private readonly allowsWhenFull: boolean,
+    protected readonly table: TallyTable,
+    private readonly whenFull: WhenFull,
   ) {}
 
   charge(counters: readonly Counter[], nowMs: number): ChargeResult {
-    const { table } = this;
-    const used = this.read(counters, nowMs);
-    let full = false;
-    for (let i = 0; i < counters.length; i++) {
-      if (!admits(table.stored(counters[i], nowMs), used[i], counters[i], nowMs))
-        return { charged: false, used, full: false };
-    }
-    for (let i = 0; i < counters.length; i++) {
-      const counter = counters[i];
-      if (isHeld(used[i]) || counter.cost === 0 || table.hasRoom(counter, nowMs)) continue;
-      full = true;
-      // A counter with no limit guards nothing, so nobody is turned away for want of it.
-      const needed = !this.allowsWhenFull && counter.limit !== Infinity;
-      if (needed) return { charged: false, used, full };
-    }
-    for (let i = 0; i < counters.length; i++) {
-      const counter = counters[i];
-      if (counter.cost === 0 || (full && !table.hasRoom(counter, nowMs))) continue;
-      table.store(counter, afterCharge(table.stored(counter, nowMs), counter, nowMs), nowMs);
-      used[i] = table.get(counter, nowMs);
-    }
-    return { charged: true, used, full };
+    return this.chargeKnown(counters, nowMs) ?? this.chargeAny(counters, nowMs, this.whenFull);
   }
 
+  /** Usage that has happened is kept even past `maxKeys`. */
   add(counters: readonly Counter[], nowMs: number): ChargeResult {
-    return this.charge(counters, nowMs);
+    return this.chargeAny(counters, nowMs, this.whenFull === 'share' ? 'share' : 'grow');
   }
 
   refund(counters: readonly Counter[], nowMs: number): void {
-    for (const counter of counters) this.table.refund(counter, nowMs);
+    for (const counter of counters) {
+      const entry = this.table.find(counter, nowMs);
+      this.table.write(entry, afterRefund(entry.stored, counter, nowMs), nowMs);
+    }
   }
 
   read(counters: readonly Counter[], nowMs: number): Tally[] {
-    return counters.map((counter) => this.table.get(counter, nowMs));
+    return counters.map((counter) => tallyIn(this.table.find(counter, nowMs), nowMs));
   }
 
   reset(counters: readonly Counter[]): void {
     for (const counter of counters) this.table.delete(counter);
   }
+
+  protected hasRoom(window: Window, nowMs: number): boolean {
+    return this.table.hasRoom(window, nowMs);
+  }
+
+  /** The common case by far: calendar counters that are already there. Else it does nothing. */
+  private chargeKnown(counters: readonly Counter[], nowMs: number): ChargeResult | undefined {
+    const used = new Array<number>(counters.length);
+    let counts: Map<string, number> | undefined;
+    let charged = true;
+    for (let i = counters.length - 1; i >= 0; i--) {
+      const { window, key, cost, limit } = counters[i];
+      counts = this.table.counts(window, nowMs);
+      const count = counts?.get(key);
+      if (count === undefined) return undefined;
+      used[i] = count;
+      if (count + cost > limit) charged = false;
+    }
+    for (let i = 0; charged && i < counters.length; i++) {
+      const { window, key, cost } = counters[i];
+      if (i > 0) counts = this.table.counts(window, nowMs);
+      counts?.set(key, (used[i] += cost));
+    }
+    return { charged, used, full: false };
+  }
+
+  private chargeAny(
+    counters: readonly Counter[],
+    nowMs: number,
+    whenFull: WhenFull | 'grow',
+  ): ChargeResult {
+    const { table } = this;
+    const entries = counters.map((counter) => table.find(counter, nowMs));
+    const used = entries.map((entry) => tallyIn(entry, nowMs));
+    if (!entries.every(({ stored, counter }, i) => admits(stored, used[i], counter, nowMs))) {
+      return { charged: false, used, full: false };
+    }
+    const homeless = entries.filter(
+      ({ stored, counter }) =>
+        stored === undefined && counter.cost > 0 && !this.hasRoom(counter.window, nowMs),
+    );
+    // A counter with no limit guards nothing, so nobody is turned away for want of it.
+    const isRefused = ({ counter }: Entry): boolean =>
+      counter.isUnshareable === true || (whenFull === 'deny' && counter.limit !== Infinity);
+    if (homeless.some(isRefused)) return { charged: false, used, full: true };
+
+    entries.forEach((entry, i) => {
+      const { counter, stored } = entry;
+      if (counter.cost === 0) return;
+      if (whenFull !== 'grow' && homeless.includes(entry)) {
+        if (whenFull !== 'share') return;
+        entry.sharedName = table.sharedName(counter);
+      }
+      table.write(entry, afterCharge(stored, counter, nowMs), nowMs);
+      used[i] = tallyIn(entry, nowMs);
+    });
+    const full = homeless.length > 0 || entries.some(({ sharedName }) => sharedName);
+    return { charged: true, used, full };
+  }
 }
 
-function isHeld(tally: Tally): tally is number {
-  return typeof tally === 'number' && tally > 0;
+function tallyIn({ stored, counter, previous }: Entry, nowMs: number): Tally {
+  return tallyOf(stored, counter, nowMs, previous);
 }

@@ -1,6 +1,8 @@
+import { Failover, type FailoverOptions } from './failover/failover';
+import { FailoverStore } from './failover/failover-store';
+import { PartitionedStore } from './failover/partitioned-store';
 import type { GateStore } from './gate-store';
 import { memoryStore, MemoryStore } from './memory';
-import { Guard, type GuardOptions } from './outage/guard';
 import type { Store } from './store';
 import { StoreClock } from './store-clock';
 import { optionError, show, warn } from '../support/errors';
@@ -31,9 +33,8 @@ export class StoreAccess {
   readonly store: Store;
   readonly now: () => number;
   readonly counters: GateStore;
-  /** Goes on counting in an outage even where the gate's policy is to let all in. */
-  readonly strictCounters: GateStore;
-  private readonly guard: Guard | undefined;
+  /** A store in memory needs none. */
+  private readonly failover: Failover | undefined;
   private readonly hasOwnClock: boolean;
   private storeClock: StoreClock | undefined;
   private lastFullMs = -Infinity;
@@ -43,8 +44,8 @@ export class StoreAccess {
     private readonly events: Pick<Emitter<StoreEvents>, 'emit' | 'listeners'>,
   ) {
     const { store = memoryStore(), name, now, whenStoreFails: policy = 'local' } = options;
-    const { storeTimeoutMs = 250, maxLocalKeys = 250_000 } = options;
     checkStoreShape(store);
+    const { storeTimeoutMs = store.timeoutMs ?? 250, maxLocalKeys = 250_000 } = options;
     checkChoice(policy, Object.keys(DURING_OUTAGE), 'whenStoreFails');
     checkPositive(storeTimeoutMs, 'storeTimeoutMs');
     checkPositive(maxLocalKeys, 'maxLocalKeys');
@@ -57,17 +58,22 @@ export class StoreAccess {
     this.now = now ? () => Math.floor(now()) : () => this.storeClock?.now() ?? Date.now();
     // No name can hold this character, so an unnamed gate shares counters with no other.
     this.gateName = name ?? `\t${++unnamedGates}`;
-    if (store instanceof MemoryStore) {
-      this.counters = this.strictCounters = store;
-      return;
+    if (!(store instanceof MemoryStore)) {
+      if (name === undefined) {
+        throw optionError("this store needs the gate to have a name, such as name: 'api'");
+      }
+      const settings = { timeoutMs: storeTimeoutMs, maxLocalKeys, now: this.now };
+      this.failover = new Failover(store, { ...settings, ...this.reporting(policy) });
     }
-    if (name === undefined) {
-      throw optionError("this store needs the gate to have a name, such as name: 'api'");
-    }
-    const sizes = { timeoutMs: storeTimeoutMs, maxLocalKeys, now: this.now };
-    this.guard = new Guard(store, { ...sizes, ...this.reporting(policy) });
-    this.counters = this.guard.ledger(policy);
-    this.strictCounters = this.guard.ledger(policy === 'deny' ? policy : 'local');
+    this.counters = this.countersFor(policy);
+  }
+
+  /** The same counters, for a user that has its own answer to an outage. */
+  countersFor(policy: OutagePolicy): GateStore {
+    const { failover, store } = this;
+    if (failover === undefined) return store as MemoryStore;
+    const counters = new FailoverStore(failover, policy);
+    return store.partitionOf ? new PartitionedStore(failover, counters) : counters;
   }
 
   /** Pending while `now` has yet to learn the shared store's time. It never rejects. */
@@ -77,28 +83,33 @@ export class StoreAccess {
 
   /** Makes `now` the shared store's time, unless the app gave a clock or the store has none. */
   followStoreClock(): void {
-    const time = this.store.time?.bind(this.store);
-    if (time && !this.hasOwnClock) this.storeClock ??= new StoreClock(time);
+    const { failover, store } = this;
+    const time = store.time?.bind(store);
+    if (!failover || !time || this.hasOwnClock) return;
+    this.storeClock ??= new StoreClock(() => failover.ask(time));
   }
 
-  /** Ends the connections that the store opened. */
+  /** Writes what an outage left unwritten, and ends the connections that the store opened. */
   async close(): Promise<void> {
-    await this.store.close?.();
+    await this.failover?.close();
   }
 
   get isDown(): boolean {
-    return this.guard?.isDown ?? false;
+    return this.failover?.isDown ?? false;
   }
 
   reportFull(bucket: string, nowMs: number): void {
     const isNews = nowMs - this.lastFullMs > FULL_QUIET_MS;
     this.lastFullMs = nowMs;
     if (!isNews || this.events.emit('storeFull', { bucket })) return;
-    const option = this.guard ? 'maxLocalKeys' : "memoryStore's maxKeys";
-    warn('QUOTAGATE_STORE_FULL', `no room for new callers in ${show(bucket)}; raise ${option}`);
+    const option = this.failover ? 'maxLocalKeys' : "memoryStore's maxKeys";
+    warn(
+      'QUOTAGATE_STORE_FULL',
+      `no room for a counter for each caller in ${show(bucket)}; raise ${option}`,
+    );
   }
 
-  private reporting(policy: OutagePolicy): Pick<GuardOptions, 'onDown' | 'onUp' | 'time'> {
+  private reporting(policy: OutagePolicy): Pick<FailoverOptions, 'onDown' | 'onUp' | 'time'> {
     const { events } = this;
     return {
       onDown: (error) => {

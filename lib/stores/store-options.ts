@@ -9,11 +9,17 @@ export interface StoreOptions {
   name?: string;
   /** While the store is down: limit in each process, let all in, or answer 503. Default: `'local'`. */
   whenStoreFails?: OutagePolicy;
-  /** How long the store may take, in ms, before it counts as down. Default: 250. */
+  /**
+   * How long the store may be silent, in ms, before it counts as down. A first connection gets at
+   * least 2,000. Default: 250 for Redis and custom stores, 2,000 for SQL.
+   */
   storeTimeoutMs?: number;
   /** The most counters that a process takes over while the store is down. Default: 250,000. */
   maxLocalKeys?: number;
-  /** The clock, in epoch ms. Every store follows it. Default: `Date.now`. */
+  /**
+   * The clock, in epoch ms. Every store follows it. Default: `Date.now`, or the shared store's clock
+   * if the gate has a smooth or concurrency limit.
+   */
   now?: () => number;
 }
 

@@ -1,109 +1,137 @@
-import type { BucketTally } from '../counters/algorithms';
-import { GRACE_MS, type Counter, type Tally, type Window } from '../counters/counter';
-import type { Leases } from '../counters/leases';
-import {
-  afterRefund,
-  afterRefusal,
-  emptyAtMs,
-  expiryMs,
-  storedOf,
-  tallyOf,
-  type Stored,
-} from '../counters/stored';
+import { randomUUID } from 'node:crypto';
+import { digest, GRACE_MS, type Counter, type Window } from '../counters/counter';
+import { afterRefusal, emptyAtMs, type Stored } from '../counters/stored';
 
-/** The counters of one window, by the caller's key. Empty counters are not kept. */
+const MIN_SHARED_COUNTERS = 65_536;
+/** How many buckets a newcomer to a full page looks at, in search of one that has refilled. */
+const SEARCH_LENGTH = 32;
+
+/** The counters of one window. Empty ones are not kept. */
 interface Page {
-  readonly held: Map<string, Stored>;
+  /** By the caller's key. */
+  readonly own: Map<string, Stored>;
+  /** Those of the callers who found `own` full. */
+  shared: Map<string, Stored> | undefined;
   expiresMs: number;
   /** Buckets and leases expire one by one: this is how far the search for empty ones has got. */
-  cursor?: Iterator<[string, Stored]>;
-  searchedAtMs?: number;
+  cursor: Iterator<[string, Stored]> | undefined;
+}
+
+/** Where a counter is kept, and what is there. */
+export interface Entry {
+  readonly counter: Counter;
+  /** What a sliding limit holds for the window before. */
+  readonly previous: Stored;
+  stored: Stored;
+  /** Set if the caller has no counter of its own. */
+  sharedName: string | undefined;
 }
 
 /**
- * Tallies in this process. A window's counters share one map, which is dropped whole when it
+ * Stored values in this process. A window's counters share one map, which is dropped whole when it
  * expires, so there are no timers and nothing to walk through at a window's end.
  */
 export class TallyTable {
   private readonly pages = new Map<string, Page>();
   private nextExpiryMs = Infinity;
+  /** Secret, so that nobody can choose whose counter to share. */
+  private seed: string | undefined;
 
-  constructor(private readonly maxKeys: number) {}
+  /** @param expiryOf When a window's counts may be dropped. */
+  constructor(
+    private readonly maxKeys: number,
+    private readonly expiryOf = (window: Window): number => window.expiresMs,
+  ) {}
 
-  stored(counter: Counter, nowMs: number): Stored {
-    if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
-    const held = this.pages.get(counter.window.id)?.held;
-    const stored = held?.get(counter.key);
-    // A process has one clock, so a bucket from the future means that it has stepped back.
-    const current = afterRefusal(stored, counter, nowMs, 0);
-    if (current !== stored) held?.set(counter.key, current);
-    return current;
+  /** The callers' own counts in a calendar window, for reading and changing those that are there. */
+  counts(window: Window, nowMs: number): Map<string, number> | undefined {
+    const page = this.page(window.id, nowMs);
+    if (page === undefined || window.algorithm !== 'calendar') return undefined;
+    if (window.expiresMs > page.expiresMs) this.keep(window.id, this.expiryOf(window));
+    return page.own as Map<string, number>;
   }
 
-  get(counter: Counter, nowMs: number): Tally {
+  /** A caller shares for as long as its shared counter holds anything, which may be its own use. */
+  find(counter: Counter, nowMs: number): Entry {
     const { window, key } = counter;
-    const stored = this.stored(counter, nowMs);
-    if (window.algorithm !== 'sliding') return tallyOf(stored, counter, nowMs);
-    return tallyOf(stored, counter, nowMs, this.pages.get(window.previousId)?.held.get(key));
-  }
-
-  /** Whether `set` would keep the counter's window within `maxKeys`. */
-  hasRoom({ window, key }: Counter, nowMs: number): boolean {
-    const page = this.pages.get(window.id);
-    if (page === undefined || page.held.size < this.maxKeys || page.held.has(key)) return true;
-    const expiresAlone =
-      window.algorithm === 'token-bucket' || (window.algorithm as string) === 'concurrent';
-    if (expiresAlone && nowMs >= (page.searchedAtMs ?? 0) + 1000) {
-      page.searchedAtMs = nowMs;
-      page.cursor = undefined;
-      dropRefilled(page, window, nowMs, page.held.size);
+    const page = this.page(window.id, nowMs);
+    const before = window.algorithm === 'sliding' ? this.pages.get(window.previousId) : undefined;
+    const previous = before?.own.get(key) ?? before?.shared?.get(this.sharedName(counter));
+    const entry: Entry = { counter, previous, stored: page?.own.get(key), sharedName: undefined };
+    if (entry.stored === undefined && page?.shared) {
+      const sharedName = this.sharedName(counter);
+      const stored = page.shared.get(sharedName);
+      if (!isEmpty(stored, window, nowMs)) Object.assign(entry, { stored, sharedName });
     }
-    return page.held.size < this.maxKeys;
+    // A process has one clock, so a bucket from even a moment ahead means that it has stepped back.
+    const current = afterRefusal(entry.stored, counter, nowMs, 0);
+    if (current !== entry.stored) this.write(entry, current, nowMs);
+    return entry;
   }
 
-  set(counter: Counter, tally: Tally, nowMs: number): void {
-    if ((counter.window.algorithm as string) === 'concurrent') return;
-    this.store(counter, storedOf(tally, counter.window), nowMs);
+  /** Whether the window has room for one more caller, among `maxKeys`. */
+  hasRoom(window: Window, nowMs: number, maxKeys = this.maxKeys): boolean {
+    const page = this.pages.get(window.id);
+    if (page === undefined || page.own.size < maxKeys) return true;
+    const expiresAlone = window.algorithm === 'token-bucket' || window.algorithm === 'concurrent';
+    if (expiresAlone) dropEmpty(page, window, nowMs, SEARCH_LENGTH);
+    return page.own.size < maxKeys;
   }
 
-  store({ window, key }: Counter, stored: Stored, nowMs: number): void {
-    if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
-    if (stored === undefined) return void this.pages.get(window.id)?.held.delete(key);
-    const expiresMs = expiryMs(stored, window);
-    const page = this.pageOf(window.id, Math.min(expiresMs, window.expiresMs));
-    put(page, key, stored);
-    page.expiresMs = Math.max(page.expiresMs, expiresMs);
-    if (typeof stored !== 'number') dropRefilled(page, window, nowMs - GRACE_MS, 2);
+  /** Buckets share only with those that refill at their own rate. */
+  sharedName({ key, refill }: Counter): string {
+    const hash = parseInt(digest((this.seed ??= randomUUID()) + key).slice(0, 8), 16);
+    const place = hash % Math.max(this.maxKeys, MIN_SHARED_COUNTERS);
+    return [place, refill].join();
   }
 
-  /** `set`, for a tally that came from elsewhere and so may bring news of the window before. */
-  copy(counter: Counter, tally: Tally, nowMs: number): void {
-    if (!this.hasRoom(counter, nowMs)) return;
-    this.set(counter, tally, nowMs);
+  write(entry: Entry, stored: Stored, nowMs: number): void {
+    const { counter, sharedName } = entry;
     const { window, key } = counter;
-    if (window.algorithm !== 'sliding') return;
-    const [, previous] = tally as readonly number[];
-    const page = this.pageOf(window.previousId, window.endMs + GRACE_MS);
-    if (previous === 0) page.held.delete(key);
-    else if (page.held.size < this.maxKeys || page.held.has(key)) put(page, key, previous);
+    const isNew = entry.stored === undefined;
+    entry.stored = stored;
+    if (stored === undefined) {
+      const page = this.pages.get(window.id);
+      return void (sharedName ? page?.shared?.delete(sharedName) : page?.own.delete(key));
+    }
+    const isCount = typeof stored === 'number';
+    const expiresMs = isCount ? this.expiryOf(window) : emptyAtMs(stored, window) + GRACE_MS;
+    const page = this.keep(window.id, expiresMs);
+    if (sharedName) (page.shared ??= new Map()).set(sharedName, stored);
+    else page.own.set(isNew ? detached(key) : key, stored);
+    if (!isCount) dropEmpty(page, window, nowMs - GRACE_MS, isNew ? 2 : 1);
   }
 
-  /** Takes the counter's cost off it. */
-  refund(counter: Counter, nowMs: number): void {
-    this.store(counter, afterRefund(this.stored(counter, nowMs), counter, nowMs), nowMs);
+  /** A shared count is others' too, so a caller who is reset gets a count of its own. */
+  delete(counter: Counter): void {
+    const { window, key } = counter;
+    for (const id of window.algorithm === 'sliding'
+      ? [window.id, window.previousId]
+      : [window.id]) {
+      const page = this.pages.get(id);
+      const isCountShared = typeof page?.shared?.get(this.sharedName(counter)) === 'number';
+      if (isCountShared) page?.own.set(detached(key), 0);
+      else page?.own.delete(key);
+    }
   }
 
-  delete({ window, key }: Counter): void {
-    this.pages.get(window.id)?.held.delete(key);
-    if (window.algorithm === 'sliding') this.pages.get(window.previousId)?.held.delete(key);
+  dropShared(): void {
+    for (const page of this.pages.values()) page.shared = undefined;
   }
 
-  private pageOf(id: string, expiresMs: number): Page {
+  private page(id: string, nowMs: number): Page | undefined {
+    if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
+    return this.pages.get(id);
+  }
+
+  /** The page, made if need be, which will last until `expiresMs` at least. */
+  private keep(id: string, expiresMs: number): Page {
     let page = this.pages.get(id);
     if (page === undefined) {
-      this.pages.set(id, (page = { held: new Map(), expiresMs }));
+      page = { own: new Map(), shared: undefined, expiresMs, cursor: undefined };
+      this.pages.set(id, page);
       this.nextExpiryMs = Math.min(this.nextExpiryMs, expiresMs);
-    }
+    } else if (expiresMs > page.expiresMs) page.expiresMs = expiresMs;
     return page;
   }
 
@@ -116,18 +144,22 @@ export class TallyTable {
   }
 }
 
-function put({ held }: Page, key: string, tally: Stored): void {
-  // A key cut from a header or a body would keep all of that text alive, so a new one is copied.
-  held.set(held.has(key) ? key : (JSON.parse(JSON.stringify(key)) as string), tally);
+/** A key cut from a header or a body would keep all of that text alive, so it is copied. */
+function detached(key: string): string {
+  return JSON.parse(JSON.stringify(key)) as string;
 }
 
-/** Looks at the next `count` buckets, and drops those that had refilled by `byMs`. */
-function dropRefilled(page: Page, window: Window, byMs: number, count: number): void {
-  page.cursor ??= page.held.entries();
-  for (let looked = 0; looked < count; looked++) {
-    const next = page.cursor.next();
-    if (next.done) return (page.cursor = undefined);
-    if (emptyAtMs(next.value[1] as BucketTally | Leases, window) <= byMs)
-      page.held.delete(next.value[0]);
+function isEmpty(stored: Stored, window: Window, nowMs: number): boolean {
+  return typeof stored === 'object' ? emptyAtMs(stored, window) <= nowMs : stored === undefined;
+}
+
+/** Looks at the next `count` counters, and drops those that were empty by `byMs`. */
+function dropEmpty(page: Page, window: Window, byMs: number, count: number): void {
+  page.cursor ??= page.own.entries();
+  for (let left = Math.min(count, page.own.size); left > 0; left--) {
+    let next = page.cursor.next();
+    if (next.done) next = (page.cursor = page.own.entries()).next();
+    const [key, stored] = next.value as [string, Stored];
+    if (isEmpty(stored, window, byMs)) page.own.delete(key);
   }
 }

@@ -287,7 +287,7 @@ describe.each(frameworks)('counting on %s', (_name, framework) => {
     await api.get('/').expect(500, { message: 'fetch failed' });
   });
 
-  test('a full memory store refuses new callers only, until the window ends', async () => {
+  test("whenFull: 'deny' refuses new callers only, until the window ends", async () => {
     const warnings = catchWarnings();
     const clock = clockAt('12:00:30');
     const api = await serve(
@@ -296,7 +296,7 @@ describe.each(frameworks)('counting on %s', (_name, framework) => {
         limit: 2,
         per: 'minute',
         key: byKey,
-        store: memoryStore({ maxKeys: 2 }),
+        store: memoryStore({ maxKeys: 2, whenFull: 'deny' }),
         now: clock.now,
       }),
     );

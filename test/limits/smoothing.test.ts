@@ -128,7 +128,12 @@ describe('a token bucket', () => {
     const clock = clockAt();
     const api = await serve(
       express,
-      quotagate({ ...bucket, key: byKey, store: memoryStore({ maxKeys: 1 }), now: clock.now }),
+      quotagate({
+        ...bucket,
+        key: byKey,
+        store: memoryStore({ maxKeys: 1, whenFull: 'deny' }),
+        now: clock.now,
+      }),
     );
     expect(await statuses(2, (i) => api.get('/').set('X-Key', `${i}`))).toEqual([200, 503]);
     clock.advance(1000);

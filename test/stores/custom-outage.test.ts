@@ -45,6 +45,7 @@ async function start(options = {}) {
   const api = await serve(express, gate, (req, res, next) =>
     req.url === '/free' ? refund(req).then(() => send(res, 200, {})) : next(),
   );
+  await gate.usage({ headers: {} }); // A first connection would be given longer.
   const recover = async () => {
     store.mend();
     await until(() => !gate.isStoreDown);
@@ -73,10 +74,10 @@ test('a charge that may have arrived is never made again', async () => {
 
 test('a store that answers only reads is still down, and is sent nothing to lose', async () => {
   const { api, gate, store, recover } = await start();
-  const calls = jest.spyOn(store, 'read');
+  const calls = jest.spyOn(store, 'charge');
   store.mode = 'read-only';
   await statuses(4, () => api.get('/'));
-  await until(() => calls.mock.calls.length >= 2);
+  await until(() => calls.mock.calls.length >= 3);
   expect([gate.isStoreDown, await recover()]).toEqual([true, 3]);
 });
 
@@ -96,16 +97,17 @@ test('usage of a window that is long over is not sent', async () => {
   expect([await recover(), store.charges]).toEqual([0, 1]);
 });
 
-test('past maxLocalKeys, new callers get 503 and known ones go on', async () => {
-  const { api, gate, store } = await start({ maxLocalKeys: 2 });
+test('past maxLocalKeys, new callers are served and limited, and known ones go on', async () => {
+  const { api, gate, store, recover } = await start({ maxLocalKeys: 2, limit: 3 });
   const full = jest.fn();
   gate.on('storeFull', full);
   store.mode = 'throws';
-  expect(await statuses(7, (i) => api.get('/').set('X-Key', 'aabcdab'[i]))).toEqual([
-    200, 200, 200, 503, 503, 200, 200,
+  expect(await statuses(10, (i) => api.get('/').set('X-Key', 'aabccccabb'[i]))).toEqual([
+    200, 200, 200, 200, 200, 200, 429, 200, 200, 200,
   ]);
   expect(full).toHaveBeenCalledTimes(1);
-  store.mend();
+  await recover();
+  expect((await gate.usage({ headers: { 'x-key': 'b' } })).default.used).toBe(3);
 });
 
 test("'deny' answers 503, 'allow' sends no numbers, and neither pretends to know the usage", async () => {

@@ -141,7 +141,7 @@ describeStores((kind, server) => {
       }
       inner.pipe(outer);
       outer.on('data', (reply) => {
-        if (!loseNext || !/^\*\d+\r\n:1\r\n/.test(reply.toString())) return inner.write(reply);
+        if (!loseNext || !/^\$\d+\r\n\d+ 1 /.test(reply.toString())) return inner.write(reply);
         loseNext = false;
         losses++;
         inner.destroy();
@@ -225,7 +225,7 @@ describeStores((kind, server) => {
       await api.hit(10);
       server().freeze();
       later(server().thaw);
-      clock.advance(algorithm === 'sliding' ? 78_000 : 18_000);
+      clock.advance(algorithm === 'sliding' ? 77_000 : 18_000);
       expect(await api.hit(8, 1)).toEqual({ 200: 3, 429: 5 });
       server().thaw();
       await api.expectStored(10);

@@ -1,0 +1,113 @@
+import { asError } from '../../support/async';
+import type { Store } from '../store';
+
+const TICK_MS = 25;
+export const MAX_QUEUE_MS = 5000;
+
+export class Silence extends Error {}
+
+/** The store went on answering, but did not get to this call in `MAX_QUEUE_MS`. */
+export class QueueTimeout extends Error {}
+
+/** The answers that have come from one partition of a store. */
+export interface Activity {
+  answers: number;
+}
+
+export interface Patience {
+  readonly activity: Activity;
+  /** How long the partition may be silent. It is read at every tick. */
+  readonly timeoutMs: number;
+}
+
+interface Call {
+  readonly patience: Patience;
+  readonly order: number;
+  readonly giveUp: (error: Error) => void;
+  answersSeen: number;
+  silentMs: number;
+  /** When the first tick found it waiting. */
+  sinceMs: number;
+  isQueued: boolean;
+}
+
+const watchdogs = new WeakMap<Store, Watchdog>();
+
+/**
+ * Times every call to one store, with one timer. It measures silence in ticks and not by a clock, so
+ * a stall of this process, during which no reply could have been read, is not blamed on the store.
+ */
+export class Watchdog {
+  private readonly calls = new Set<Call>();
+  private readonly activities = new Map<unknown, Activity>();
+  private timer: NodeJS.Timeout | undefined;
+  private lastOrder = 0;
+  /** The oldest call to be answered since the last tick. Those after it may be queued behind it. */
+  private oldestAnswered = Infinity;
+
+  /** Gates that share a store queue behind each other, so they hear each other's answers. */
+  static of(store: Store): Watchdog {
+    if (!watchdogs.has(store)) watchdogs.set(store, new Watchdog());
+    return watchdogs.get(store) as Watchdog;
+  }
+
+  activityOf(partition: unknown): Activity {
+    if (!this.activities.has(partition)) this.activities.set(partition, { answers: 0 });
+    return this.activities.get(partition) as Activity;
+  }
+
+  /** Calls just one of `onReply` and `giveUp`, neither of which may throw. */
+  watch<T>(
+    reply: PromiseLike<T>,
+    patience: Patience,
+    onReply: (value: T) => void,
+    giveUp: (error: Error) => void,
+  ): void {
+    const { activity } = patience;
+    const call: Call = {
+      patience,
+      order: ++this.lastOrder,
+      giveUp,
+      answersSeen: activity.answers,
+      silentMs: -TICK_MS, // The tick in which a call begins may be nearly over.
+      sinceMs: 0,
+      isQueued: false,
+    };
+    this.calls.add(call);
+    this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
+    reply.then(
+      (value) => {
+        activity.answers++;
+        this.oldestAnswered = Math.min(this.oldestAnswered, call.order);
+        if (this.calls.delete(call)) onReply(value);
+      },
+      (error: unknown) => this.calls.delete(call) && giveUp(asError(error)),
+    );
+  }
+
+  wait<T>(reply: PromiseLike<T>, patience: Patience): Promise<T> {
+    return new Promise((resolve, reject) => this.watch(reply, patience, resolve, reject));
+  }
+
+  private tick(): void {
+    if (this.calls.size === 0) this.timer = void clearInterval(this.timer);
+    const nowMs = performance.now();
+    for (const call of this.calls) {
+      const error = this.check(call, nowMs);
+      if (error && this.calls.delete(call)) call.giveUp(error);
+    }
+    this.oldestAnswered = Infinity;
+  }
+
+  private check(call: Call, nowMs: number): Error | undefined {
+    const { activity, timeoutMs } = call.patience;
+    const isHeard = activity.answers !== call.answersSeen || this.oldestAnswered < call.order;
+    call.answersSeen = activity.answers;
+    call.silentMs = isHeard ? 0 : call.silentMs + TICK_MS;
+    call.isQueued ||= isHeard && call.sinceMs > 0;
+    call.sinceMs ||= nowMs;
+    if (call.silentMs >= timeoutMs) return new Silence(`no answer in ${timeoutMs} ms`);
+    if (!call.isQueued || nowMs - call.sinceMs < MAX_QUEUE_MS) return undefined;
+    return new QueueTimeout(`no turn in ${MAX_QUEUE_MS} ms`);
+  }
+}
