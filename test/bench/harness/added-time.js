@@ -1,0 +1,101 @@
+// The time that middleware adds to a request inside Express. The contenders share one server and
+// take requests at random over one connection, so whatever slows the machine slows them alike.
+//
+// A module lists its `comparisons` by title, each with:
+//   request     { method, url, json }, the same for every contender
+//   keys        how many values the X-Key header takes. Default: 1
+//   onRedis     whether to start a Redis, whose port `setUp` gets
+//   bounds      as for report()
+//   contenders  by name, each with:
+//     setUp({ redisPort })  gives its stack of middleware
+//     status                what it must answer. Default: 200
+//     counter               { header, step }: how each request must move a header. null for none
+const assert = require('node:assert');
+const { keyFor } = require('../fixtures/keys');
+const { connect, numberIn, requestText, statusOf } = require('./connection');
+const { seededPicker } = require('./numbers');
+const { withRedis } = require('./redis-server');
+const { measure, report } = require('./report');
+const { startWorker } = require('./workers');
+
+/** For each contender. With fewer, the compiler is still at work and the ratios have not settled. */
+const WARM_UP_REQUESTS = 8000;
+
+const REMAINING = { header: 'X-RateLimit-Remaining', step: -1 };
+const NO_MIDDLEWARE = { counter: null };
+
+/** Runs those of `file`'s comparisons with `only` in the title, timing `timed` requests a contender. */
+async function compareInExpress(file, { only = '', timed }) {
+  const chosen = Object.entries(require(file).comparisons).filter(([title]) =>
+    title.includes(only),
+  );
+  assert(chosen.length > 0, `no comparison has '${only}' in its title`);
+  const missed = [];
+  for (const [title, { onRedis }] of chosen) {
+    const run = (redisPort) => compare({ file, title, redisPort }, timed);
+    missed.push(...(await measure(title, () => (onRedis ? withRedis(run) : run()))));
+  }
+  return missed;
+}
+
+async function compare(options, timed) {
+  const { title } = options;
+  const comparison = require(options.file).comparisons[title];
+  const server = await startWorker({
+    file: require.resolve('./shared-server'),
+    name: 'sharedServer',
+    options,
+  });
+  try {
+    const connection = await connect((await server.round()).port);
+    const sendEach = randomLoad(connection, comparison);
+    await sendEach(WARM_UP_REQUESTS);
+    await server.round();
+    await sendEach(timed);
+    connection.close();
+    const [bareUs, ...totalsUs] = (await server.round()).mediansUs;
+    const added = Object.keys(comparison.contenders).map((name, i) => [name, totalsUs[i] - bareUs]);
+    return report({
+      title,
+      unit: 'µs',
+      values: Object.fromEntries(added),
+      note: `added to the ${bareUs.toFixed(2)} µs of the route alone`,
+      bounds: comparison.bounds,
+    });
+  } finally {
+    server.stop();
+  }
+}
+
+/** Gives a function that sends about `count` requests to each contender, and checks every answer. */
+function randomLoad(connection, { request, keys = 1, contenders }) {
+  const checks = Object.entries({ 'the route alone': NO_MIDDLEWARE, ...contenders }).map(
+    answerCheck,
+  );
+  const pick = seededPicker();
+  return async (count) => {
+    for (let sent = 0; sent < count * checks.length; sent++) {
+      const contender = pick(checks.length);
+      const key = keyFor(pick(keys));
+      const headers = { 'X-Contender': contender, 'X-Key': key };
+      checks[contender](await connection.send(requestText({ ...request, headers })), key);
+    }
+  };
+}
+
+function answerCheck([name, { status = 200, counter = REMAINING }]) {
+  const lastCounts = new Map();
+  let jumps = 0;
+  return (response, key) => {
+    assert.equal(statusOf(response), status, `${name} answered ${response}`);
+    if (counter === null) return;
+    const count = numberIn(response, counter.header);
+    assert(!isNaN(count), `${name} sent no ${counter.header}`);
+    if (lastCounts.has(key) && count !== lastCounts.get(key) + counter.step) jumps++;
+    // One window may end during a run.
+    assert(jumps <= 1, `${name} did not count each request`);
+    lastCounts.set(key, count);
+  };
+}
+
+module.exports = { compareInExpress };

@@ -1,0 +1,83 @@
+// Requests a second over 64 connections, with three limits, as a share of bare Express's.
+const assert = require('node:assert');
+const { LIMIT } = require('../fixtures/gates');
+const { keyFor } = require('../fixtures/keys');
+const { byName, openLimiter } = require('../fixtures/limiters');
+const { connect, numberIn, requestText, serve, statusOf } = require('../harness/connection');
+const { mapValues, median, medians } = require('../harness/numbers');
+const { withRedis } = require('../harness/redis-server');
+const { report } = require('../harness/report');
+const { interleave } = require('../harness/workers');
+
+const SERVERS = ['none', 'quotagate', 'express-rate-limit', 'rate-limiter-flexible'];
+const CALLERS = 64;
+const REQUESTS_EACH = 64;
+
+const jobs = {
+  /** Serves until it is ended. A round gives the port; the load comes from the parent. */
+  async server(options) {
+    const stack = await openLimiter(options);
+    const app = require('express')();
+    for (const middleware of stack) app.use(middleware);
+    const { port } = await serve(app.get('/', (_req, res) => res.json({ ok: true })));
+    return () => ({ port, isLimited: stack.length > 0 });
+  },
+};
+
+async function flood(worker, round) {
+  const { port, isLimited } = await worker.round();
+  async function call(_, caller) {
+    const connection = await connect(port);
+    const request = requestText({ headers: { 'X-Key': keyFor(round * CALLERS + caller) } });
+    let response;
+    for (let i = 0; i < REQUESTS_EACH; i++) {
+      response = await connection.send(request);
+      assert.equal(statusOf(response), 200, response);
+    }
+    connection.close();
+    if (!isLimited) return;
+    const used = LIMIT - numberIn(response, 'X-RateLimit-Remaining');
+    assert.equal(used, REQUESTS_EACH, 'it did not count each request');
+  }
+  const startMs = performance.now();
+  await Promise.all(Array.from({ length: CALLERS }, call));
+  return { perSec: (1000 * CALLERS * REQUESTS_EACH) / (performance.now() - startMs) };
+}
+
+/** One process can be a few percent faster than the next for all its life, so each run has new ones. */
+async function compare({ title, redisPort, runs, bound }) {
+  const servers = byName(SERVERS, (limiter) => ({
+    file: __filename,
+    name: 'server',
+    options: { limiter, limits: 3, redisPort },
+  }));
+  const shares = [];
+  const barePerSec = [];
+  for (let i = 0; i < runs; i++) {
+    const { none, ...results } = await interleave(servers, { rounds: 3, runRound: flood });
+    shares.push(mapValues(results, ({ perSec }) => perSec / none.perSec));
+    barePerSec.push(none.perSec);
+  }
+  const values = medians(shares);
+  const eachRun = shares.map(({ quotagate }) => quotagate.toFixed(2)).join(', ');
+  return report({
+    title,
+    values,
+    note: `bare Express serves ${Math.round(median(barePerSec))} a second; quotagate's runs: ${eachRun}`,
+    bounds: bound && [{ what: "quotagate's share", value: values.quotagate, ...bound }],
+  });
+}
+
+const run = async () => [
+  ...(await compare({ title: 'Throughput with three limits in memory', runs: 1 })),
+  ...(await withRedis((redisPort) =>
+    compare({
+      title: 'Throughput with three limits on Redis',
+      redisPort,
+      runs: 3,
+      bound: { atLeast: 0.8, aim: 0.9 },
+    }),
+  )),
+];
+
+module.exports = { jobs, run };
