@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import type { AlgorithmName } from '../counters/counter';
-import type { HeaderFormat } from '../http/header-format';
+import { FAMILIES } from '../http/header-format';
 import type { Cost } from '../http/charging/cost';
 import type { GateLimit } from '../http/charging/compile-limit';
 import type { Amount } from '../http/charging/limit-options';
@@ -90,7 +90,7 @@ export function describeGate(gate: RouteContext, added: Additions): GateDescript
       ...describeRoute(inherit(settings, gate.defaults)),
     })),
     maxUrlBytes: gate.maxUrlBytes,
-    headers: describeFormat(config.format),
+    headers: FAMILIES.filter((family) => config.format.includes(family)),
   };
   return JSON.parse(JSON.stringify(description)) as GateDescription; // Shares nothing with the gate.
 }
@@ -130,11 +130,6 @@ function describeKeys(rules: readonly KeyRule[]): LockoutDescription['keys'] {
       { attempts, withinSec: withinMs / 1000, lockForSec: lockForMs / 1000 },
     ]),
   );
-}
-
-function describeFormat({ rateLimit, quota, ietf }: HeaderFormat): GateDescription['headers'] {
-  const families = [rateLimit && 'x-ratelimit', quota && 'x-quota', ietf && 'ietf-10'] as const;
-  return families.filter((family) => family !== false);
 }
 
 function quantities(given: Amount | Cost): Quantity | Record<string, Quantity> {

@@ -31,10 +31,7 @@ export function chargeAgain({ cost, skip }: CheckedSettings): Middleware {
     const { charge, selector, isSkipped } = state.running as GateState;
     if (isSkipped && skip === false) return chargeRequest(req, res, next);
     if (cost === undefined || !charge || !selector || charge.isRefunded) return next();
-    const change = (): MaybePromise<void> =>
-      after(selector.named(charge.bucket.name).costsOf(charge.req), (costs) =>
-        charge.change(costs),
-      );
+    const change = (): MaybePromise<void> => charge.change(selector.named(charge.bucket.name));
     whenDone(change, () => passOrRefuse(state, charge, next), next);
   };
 }

@@ -1,5 +1,5 @@
 import { BucketSelector } from '../http/charging/bucket-selector';
-import { compileLimit, type GateLimit } from '../http/charging/compile-limit';
+import { compileLimit } from '../http/charging/compile-limit';
 import { compileConfig, CONFIG_FIELDS, type GateConfig } from '../http/charging/gate-config';
 import type { Middleware } from '../http/middleware';
 import { runGate } from '../http/run-gate';
@@ -9,10 +9,10 @@ import { compileKeyRules } from '../stages/lockout-options';
 import { chargeRequest } from '../stages/meter';
 import { SCHEMA_OPTION_FIELDS, validate } from '../stages/validate';
 import { optionError, show, showAll } from '../support/errors';
-import { checkChoice, checkFields, isRecord } from '../support/options';
+import { checkFields, chosenFrom, isRecord } from '../support/options';
 import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
-import { DirectCalls } from './direct';
+import { chargeCaller, readUsage, resetCounter } from './direct';
 import { dispatch } from './dispatch';
 import type { Gate, GateOptions } from './gate';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
@@ -48,12 +48,11 @@ export function quotagate(options: GateOptions): Gate {
   }
 
   const otherRoutes = compileRoute(checkSettings({}, ''), context, '');
-  const direct = new DirectCalls(config, defaults);
   const gate: Gate = Object.assign(dispatch(options.routes ?? {}, addRoute, otherRoutes, context), {
     gateName: options.name,
     isStoreDown: false,
-    charge: (caller, chargeOptions) => direct.charge(caller, chargeOptions),
-    usage: (caller) => direct.usage(caller),
+    charge: (caller, settings) => chargeCaller(config, defaults, caller, settings),
+    usage: (caller) => readUsage(config, caller),
     describe: () => describeGate(context, added),
     close: () => config.store.close(),
 
@@ -63,7 +62,7 @@ export function quotagate(options: GateOptions): Gate {
       checkUnused(name, config.limits, added.ceilings);
       const limit = compileLimit(name, fields, config);
       const own: GateConfig = { ...config, kind: 'ceiling', buckets: new Map([[name, [limit]]]) };
-      const selector = new BucketSelector(own, { skip }, `ceiling ${show(name)}: `);
+      const selector = new BucketSelector(own, { bucket: name, skip }, `ceiling ${show(name)}: `);
       added.ceilings.set(name, limit);
       return runGate(own, selector, chargeRequest);
     },
@@ -79,19 +78,11 @@ export function quotagate(options: GateOptions): Gate {
     async reset(limit, key) {
       const limits = new Map([...config.limits, ...added.ceilings]);
       const name = isRecord(limit) ? limit.ceiling : limit;
-      checkChoice(name, [...limits.keys()], 'the limit to reset');
-      await direct.reset(limits.get(name) as GateLimit, key);
+      await resetCounter(config, chosenFrom(limits, name, 'the limit to reset'), key);
     },
 
-    on(event, listener) {
-      config.events.on(event, listener);
-      return gate;
-    },
-
-    off(event, listener) {
-      config.events.off(event, listener);
-      return gate;
-    },
+    on: (event, listener) => (config.events.on(event, listener), gate),
+    off: (event, listener) => (config.events.off(event, listener), gate),
   } satisfies Pick<Gate, keyof Gate>);
   return Object.defineProperty(gate, 'isStoreDown', { get: () => config.store.isDown });
 }
@@ -99,8 +90,8 @@ export function quotagate(options: GateOptions): Gate {
 function compileContext(options: GateOptions): RouteContext {
   checkFields(options, GATE_FIELDS, 'the options');
   const config = compileConfig(options, 'gate');
-  const [first, ...others] = config.buckets.keys();
-  if (options.bucket === undefined && others.length > 0) {
+  const bucket = options.bucket ?? config.onlyBucket;
+  if (bucket === undefined) {
     const names = showAll(config.buckets.keys());
     throw optionError(`with several buckets, set bucket to the one for most requests: ${names}`);
   }
@@ -110,7 +101,7 @@ function compileContext(options: GateOptions): RouteContext {
   validate({}, validateOptions); // They are checked even where no route needs them yet.
   return {
     config,
-    defaults: checkSettings({ ...options, bucket: options.bucket ?? first }, ''),
+    defaults: checkSettings({ ...options, bucket }, ''),
     maxUrlBytes: parseSize(options.maxUrl ?? DEFAULT_MAX_URL, 'maxUrl'),
     validateOptions,
   };

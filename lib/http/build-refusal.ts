@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { RefusalReason, Refusal } from '../support/refusal';
-import { after, attempt, type MaybePromise } from '../support/async';
+import { after, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
-import { warnOfCallback } from '../support/errors';
+import { callSafely } from '../support/errors';
 import { checkCallbacks } from '../support/options';
 import { forCallback, type FrameworkRequest, type Next } from './middleware';
 
@@ -40,24 +40,14 @@ export function buildRefusal(
     if (value !== undefined) refusal[field] = value;
   }
   refusal.request_id = requestIdOf(req, options);
-  const { message } = options;
-  if (message === undefined) return refusal;
-  const adopt = (text: unknown): Refusal =>
-    typeof text === 'string' ? Object.assign(refusal, { message: text }) : refusal;
-  const text = attempt(
-    () => message(refusal, forCallback(req)),
-    (error) => warnOfCallback(message, 'message', error),
+  const text = callSafely('message', options.message, refusal, forCallback(req));
+  return after(text, (message) =>
+    typeof message === 'string' ? Object.assign(refusal, { message }) : refusal,
   );
-  return after(text, adopt);
 }
 
 function requestIdOf(req: FrameworkRequest, { requestId }: RefusalOptions): string {
-  const own =
-    requestId &&
-    attempt(
-      () => requestId(forCallback(req)),
-      (error) => warnOfCallback(requestId, 'requestId', error),
-    );
+  const own = callSafely('requestId', requestId, forCallback(req));
   const known = [own, req.id].find(
     (id) => typeof id === 'number' || (id && typeof id === 'string'),
   );

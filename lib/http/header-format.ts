@@ -2,7 +2,7 @@ import type { Usage } from '../limiter/usage';
 import type { GateRequest } from '../support/callback';
 import { checkChoice } from '../support/options';
 
-const FAMILIES = ['x-ratelimit', 'x-quota', 'ietf-10'] as const;
+export const FAMILIES = ['x-ratelimit', 'x-quota', 'ietf-10'] as const;
 
 /** Gives headers of the app's own from a gate's usage. Those that are `undefined` are left out. */
 export type HeadersFromUsage<LimitName extends string = string> = (
@@ -17,12 +17,8 @@ export interface HeaderOptions<LimitName extends string = string> {
   headers?: Family<LimitName> | readonly Family<LimitName>[] | false;
 }
 
-export interface HeaderFormat {
-  readonly rateLimit: boolean;
-  readonly quota: boolean;
-  readonly ietf: boolean;
-  readonly custom: readonly HeadersFromUsage[];
-}
+/** The families that a gate sends. */
+export type HeaderFormat = readonly Family<string>[];
 
 export function compileFormat({
   headers = ['x-ratelimit', 'x-quota'],
@@ -31,10 +27,5 @@ export function compileFormat({
   for (const family of families) {
     if (typeof family !== 'function') checkChoice(family, FAMILIES, 'each of headers');
   }
-  return {
-    rateLimit: families.includes('x-ratelimit'),
-    quota: families.includes('x-quota'),
-    ietf: families.includes('ietf-10'),
-    custom: families.filter((family) => typeof family === 'function'),
-  };
+  return families;
 }

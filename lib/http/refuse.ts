@@ -6,7 +6,7 @@ import type { Refusal, RefusalReason } from '../support/refusal';
 import { drainAfterAnswer } from './body/drain';
 import { buildRefusal, type RefusalOptions } from './build-refusal';
 import { reportRefusal } from './charging/report';
-import { writeHeaders, writeRetryAfter } from './headers';
+import { setHeader, writeHeaders } from './headers';
 import { callOnce, forCallback, type Next } from './middleware';
 import { stateOf, type GateState, type RequestState } from './state';
 
@@ -69,7 +69,8 @@ export function sendRefusal(
     if (res.headersSent) return res.writableEnded || next(refusal);
     drainAfterAnswer(req, res);
     writeHeaders(state);
-    if (refusal.retry_after_sec !== undefined) writeRetryAfter(state, refusal.retry_after_sec);
+    const waitSec = refusal.retry_after_sec;
+    if (waitSec !== undefined) setHeader(state, 'Retry-After', `${Math.ceil(waitSec)}`);
     res.statusCode = refusal.status;
     res.setHeader('Cache-Control', 'no-store');
     if (options.onRefuse === undefined) return sendJson(refusal, res);

@@ -34,7 +34,8 @@ export function refundAndReport(state: RequestState): MaybePromise<unknown> {
 }
 
 function resultsOf(req: IncomingMessage): readonly LimitResult[] {
-  return (findState(req)?.gates ?? []).flatMap(({ config, charge }) =>
-    config.kind !== 'ceiling' && charge?.decision?.isKnown ? charge.decision.results : [],
+  const gates = findState(req)?.gates ?? [];
+  return gates.flatMap(
+    ({ config, charge }) => (config.kind !== 'ceiling' && charge?.results) || [],
   );
 }

@@ -29,7 +29,7 @@ export function resultOf(
   tally: Tally,
   nowMs: number,
   held: number,
-  earlier?: LimitResult,
+  earlier: LimitResult | undefined,
 ): LimitResult {
   const capacity = capacityOf(input);
   const used = usedOf(tally, window, nowMs);
@@ -46,11 +46,6 @@ export function fallsToMs(tally: Tally, window: Window, target: number): number 
   return atMs === Infinity ? window.endMs : atMs;
 }
 
-/** All that a charge holds of one limit, in whichever windows. */
-export function totalHeld(result: LimitResult | undefined): number {
-  return result ? result.held + totalHeld(result.earlier) : 0;
-}
-
 /** What the store must take back at `nowMs`, to leave a result that is shown as of `shownMs`. */
 export interface Lowering {
   readonly nowMs: number;
@@ -58,21 +53,16 @@ export interface Lowering {
   readonly refunds: Counter[];
 }
 
-/** The result once it holds at most `cost`, of which earlier windows keep at most `earlierCost`. */
-export function lowered(
-  result: LimitResult,
-  cost: number,
-  earlierCost: number,
-  lowering: Lowering,
-): LimitResult {
-  const { input, window, tally } = result;
+/** The result once it holds at most `cost`. Earlier windows are the first to give theirs up. */
+export function lowered(result: LimitResult, cost: number, lowering: Lowering): LimitResult {
+  const { input, window, tally, wouldRefuse } = result;
   const { nowMs, shownMs, refunds } = lowering;
-  const earlier = result.earlier && lowered(result.earlier, earlierCost, earlierCost, lowering);
-  const held = Math.min(result.held, cost - totalHeld(earlier));
-  if (held === result.held) return earlier === result.earlier ? result : { ...result, earlier };
+  const held = Math.min(result.held, cost);
+  const earlier = result.earlier && lowered(result.earlier, cost - held, lowering);
+  if (held === result.held) return { ...result, earlier };
   const counter = counterOf(input, window, 0);
   const amount = stillHeld(tally, counter, result.held - held, nowMs);
   if (amount > 0 && nowMs < window.expiresMs) refunds.push(withCost(counter, amount));
   const left = algorithms[window.algorithm].add(tally, window, held - result.held);
-  return resultOf(input, window, left, shownMs, held, earlier);
+  return { ...resultOf(input, window, left, shownMs, held, earlier), wouldRefuse };
 }

@@ -10,7 +10,7 @@ import { callOnce, type Middleware, type Next } from '../http/middleware';
 import { makeFree, sendRefusal } from '../http/refuse';
 import { runGate } from '../http/run-gate';
 import { stateOf, type GateState, type RequestState } from '../http/state';
-import { after, whenDone, type MaybePromise } from '../support/async';
+import { after, whenDone } from '../support/async';
 import { checkFields } from '../support/options';
 
 export type MeterOptions<
@@ -43,16 +43,18 @@ export const chargeRequest: Middleware = (req, res, next) => {
       after(state.bucketFor(gate), (bucket) => {
         gate.isSkipped = bucket === undefined;
         if (bucket === undefined || state.isAborted) return undefined;
-        const charge = state.openCharge(gate, bucket);
-        return after(charge.make(), () => watch(state, charge));
+        return state.openCharge(gate, bucket).make();
       }),
-    () => passOrRefuse(state, gate.charge, next),
+    () => {
+      if (gate.charge) watch(state, gate.charge);
+      passOrRefuse(state, gate.charge, next);
+    },
     next,
   );
 };
 
 /** Only the end of the response shows whether the charge was kept. */
-function watch({ res }: RequestState, charge: Charge): MaybePromise<void> {
+function watch({ res }: RequestState, charge: Charge): void {
   if (charge.config.events.listeners.decided.length === 0) return;
   if (res.closed) reportOutcomes(charge);
   else res.once('close', () => reportOutcomes(charge));

@@ -1,5 +1,4 @@
-import { attempt } from './async';
-import { warnOfCallback } from './errors';
+import { callSafely } from './errors';
 import { assertOption, checkChoice } from './options';
 
 type Listener<Event> = (event: Event) => unknown;
@@ -30,10 +29,7 @@ export class Emitter<Events> {
   emit<Name extends keyof Events>(name: Name, event: Events[Name]): boolean {
     const listeners = this.listeners[name];
     for (const listener of listeners) {
-      attempt(
-        () => listener(event),
-        (error) => warnOfCallback(listener, `a listener for '${String(name)}'`, error),
-      );
+      callSafely(`a listener for '${String(name)}'`, listener, event);
     }
     return listeners.length > 0;
   }

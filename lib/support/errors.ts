@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { attempt, type MaybePromise } from './async';
 
 /** The `code` of an error that quotagate passes to `next`, or rejects with. */
 export type ErrorCode =
@@ -55,6 +56,19 @@ export function warnOfCallback(callback: object, role: string, error: Error): vo
   if (failedCallbacks.has(callback)) return;
   failedCallbacks.add(callback);
   warn('QUOTAGATE_CALLBACK_FAILED', `${role} failed: ${show(error.message)}`);
+}
+
+/** Calls one of the app's callbacks. If it fails, that is a warning, and the result is nothing. */
+export function callSafely<Args extends unknown[], T>(
+  role: string,
+  callback: ((...args: Args) => MaybePromise<T>) | undefined,
+  ...args: Args
+): MaybePromise<T | void> {
+  if (callback === undefined) return;
+  return attempt(
+    () => callback(...args),
+    (error) => warnOfCallback(callback, role, error),
+  );
 }
 
 /** A value as one short, escaped line, so that a caller's text cannot forge a log entry. */

@@ -8,6 +8,12 @@ export function hasEntries(value: unknown): boolean {
   return isRecord(value) && Object.keys(value).length > 0;
 }
 
+/** Whether `value` is a list of one or more different texts. */
+export function areNames(value: unknown): value is string[] {
+  const areTexts = Array.isArray(value) && value.every((name) => typeof name === 'string');
+  return areTexts && value.length > 0 && new Set(value).size === value.length;
+}
+
 export function isWhole(value: unknown, least = 0): value is number {
   return Number.isSafeInteger(value) && (value as number) >= least;
 }
@@ -33,6 +39,12 @@ export function checkFields(options: unknown, known: readonly string[], where: s
 
 export function checkChoice(value: unknown, choices: readonly string[], option: string): void {
   assertOption(choices.includes(value as string), option, `one of ${showAll(choices)}`, value);
+}
+
+/** What `choices` holds under `name`, which must be one of them. */
+export function chosenFrom<T>(choices: ReadonlyMap<string, T>, name: unknown, option: string): T {
+  checkChoice(name, [...choices.keys()], option);
+  return choices.get(name as string) as T;
 }
 
 export function checkPositive(value: unknown, option: string): void {

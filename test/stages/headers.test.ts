@@ -32,6 +32,26 @@ describe.each(frameworks)('headers on %s', (_name, framework) => {
     });
   });
 
+  test.each([
+    [{ algorithm: 'token-bucket', limit: 60, burst: 1 }, '1', '"default";r=0;t=1'],
+    [{ algorithm: 'token-bucket', limit: 60, cost: 60 }, '60', '"default";r=0;t=1'],
+  ])('the IETF t of %p is the time to more quota', async (options, retryAfter, field) => {
+    const api = await serve(
+      framework,
+      quotagate({ ...options, per: 'minute', headers: 'ietf-10', now }),
+    );
+    await api.get('/').expect(200).expect('RateLimit', field);
+    await api.get('/').expect(429).expect('RateLimit', field).expect('Retry-After', retryAfter);
+  });
+
+  test('the IETF fields keep to the 15 digits of a structured integer', async () => {
+    const limits = { big: { limit: Number.MAX_SAFE_INTEGER, per: 'minute' } };
+    expect(await get({ limits, headers: 'ietf-10' })).toEqual({
+      'ratelimit-policy': '"big";q=999999999999999;w=60',
+      ratelimit: '"big";r=999999999999999;t=37',
+    });
+  });
+
   test('headers can be one family, a function, or none', async () => {
     expect(Object.keys(await get({ headers: 'x-quota' }))).toEqual([
       'x-quota-limit',

@@ -1,7 +1,7 @@
 import { after, type MaybePromise } from '../../support/async';
 import type { Callback, GateRequest } from '../../support/callback';
 import { codedError, show, showAll } from '../../support/errors';
-import { assertOption, checkChoice } from '../../support/options';
+import { assertOption, chosenFrom } from '../../support/options';
 import { valueFor } from '../middleware';
 import { Bucket } from './bucket';
 import { checkCost, type Cost } from './cost';
@@ -23,30 +23,27 @@ export const CHARGE_FIELDS = ['bucket', 'cost', 'skip'] as const;
 
 /** Says which bucket a request is charged to, and at what cost, under one route's settings. */
 export class BucketSelector {
-  private readonly buckets = new Map<string | undefined, Bucket>();
-  private readonly choice: BucketChoice | undefined;
-  private readonly skip: ChargeSettings['skip'];
+  private readonly made = new Map<string | undefined, Bucket>();
 
   /** @param prefix Says in errors where the settings stand. */
-  constructor(config: GateConfig, { bucket, cost, skip }: ChargeSettings, prefix = '') {
-    const names = [...config.buckets.keys()];
+  constructor(
+    private readonly config: GateConfig,
+    private readonly settings: ChargeSettings,
+    prefix = '',
+  ) {
+    const { bucket, cost, skip } = settings;
     if (bucket !== undefined && typeof bucket !== 'function') {
-      checkChoice(bucket, names, `${prefix}bucket`);
+      chosenFrom(config.buckets, bucket, `${prefix}bucket`);
     }
     if (cost !== undefined) checkCost(cost, [...config.limits.keys()], `${prefix}cost`);
     const isSkip = ['undefined', 'boolean', 'function'].includes(typeof skip);
     assertOption(isSkip, `${prefix}skip`, 'true, false or a function', skip);
-    for (const [name, limits] of config.buckets) {
-      this.buckets.set(name, new Bucket(name, limits, config.addresses, cost));
-    }
-    this.choice = bucket ?? (names.length === 1 ? names[0] : undefined);
-    this.skip = skip;
   }
 
   /** Nothing, if the request is skipped. `selected` is what `selectBucket` chose. */
   select(req: GateRequest, selected: string | undefined): MaybePromise<Bucket | undefined> {
-    const { skip } = this;
-    const choice = selected ?? this.choice;
+    const { skip, bucket } = this.settings;
+    const choice = selected ?? bucket ?? this.config.onlyBucket;
     if (!skip && typeof choice !== 'function') return this.named(choice);
     return after(valueFor(skip, req), (isSkipped) =>
       isSkipped ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
@@ -54,11 +51,22 @@ export class BucketSelector {
   }
 
   named(name: string | undefined): Bucket {
-    const bucket = this.buckets.get(name);
-    if (bucket) return bucket;
-    const problem =
-      name === undefined ? 'no bucket was selected' : `there is no bucket ${show(name)}`;
-    const known = showAll(this.buckets.keys() as Iterable<string>);
-    throw codedError('QUOTAGATE_UNKNOWN_BUCKET', `${problem}; the buckets are ${known}`);
+    return this.made.get(name) ?? this.make(name);
+  }
+
+  private make(name: string | undefined): Bucket {
+    const { buckets, addresses } = this.config;
+    const limits = buckets.get(name as string);
+    if (name === undefined || limits === undefined) {
+      const problem =
+        name === undefined ? 'no bucket was selected' : `there is no bucket ${show(name)}`;
+      throw codedError(
+        'QUOTAGATE_UNKNOWN_BUCKET',
+        `${problem}; the buckets are ${showAll(buckets.keys())}`,
+      );
+    }
+    const bucket = new Bucket(name, limits, addresses, this.settings.cost);
+    this.made.set(name, bucket);
+    return bucket;
   }
 }

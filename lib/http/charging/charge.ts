@@ -1,5 +1,5 @@
-import type { Decision, Denial, LimitInput } from '../../limiter/decision';
-import { after, attempt, isThenable, type MaybePromise } from '../../support/async';
+import type { Decision, Denial, LimitInput, LimitResult } from '../../limiter/decision';
+import { after, all, attempt, isThenable, type MaybePromise } from '../../support/async';
 import type { GateRequest } from '../../support/callback';
 import { warnOfCallback } from '../../support/errors';
 import type { RefusalReason } from '../../support/refusal';
@@ -15,6 +15,7 @@ export class Charge {
   isRefunded = false;
   /** Whether `plan` gave a name, and `planRank` is not just the default. */
   hasNamedPlan = false;
+  private askingPlan: MaybePromise<void> = undefined;
   /** The step that is under way, for which the next one waits. */
   private pending: PromiseLike<void> | undefined = undefined;
 
@@ -27,7 +28,12 @@ export class Charge {
   ) {}
 
   get plan(): string | undefined {
-    return this.config.plans?.nameAt(this.planRank);
+    return this.config.plans?.names[this.planRank ?? -1];
+  }
+
+  /** None while the usage is unknown. */
+  get results(): readonly LimitResult[] {
+    return this.decision?.isKnown ? this.decision.results : [];
   }
 
   get isAdmitted(): boolean {
@@ -36,35 +42,29 @@ export class Charge {
 
   /** Charges all of the bucket's limits, or none. */
   make(): MaybePromise<void> {
+    const { limiter } = this.config;
+    return this.inTurn(() => after(this.resolve(this.bucket), (inputs) => limiter.charge(inputs)));
+  }
+
+  /** Changes an admitted charge to the cost of `bucket`, which may be refused. */
+  change(bucket: Bucket): MaybePromise<void> {
     return this.inTurn(() => {
-      const { bucket, req } = this;
-      const inputs = bucket.needsPlan
-        ? after(this.askPlan(), () => bucket.resolve(req, this.planRank))
-        : bucket.resolve(req, undefined);
-      return after(inputs, (known) => this.config.limiter.charge(known));
+      const before = this.decision as Decision;
+      const inputs = bucket.withCosts(this.req, before.results);
+      return after(inputs, (changed) => this.config.limiter.charge(changed, before));
     });
   }
 
-  /** Reads the usage of the limits that can be worked out. Gives the errors that the others met. */
-  read(): MaybePromise<Error[]> {
-    const { bucket, req } = this;
-    const planError = attempt(
-      () => after(bucket.needsPlan ? this.askPlan() : undefined, () => undefined),
-      (error) => error,
-    );
-    const answers = after(planError, (error) => bucket.resolveEach(req, this.planRank, error));
-    return after(answers, (each) => {
-      const inputs = each.filter((answer): answer is LimitInput => 'series' in answer);
-      const errors = each.filter((answer): answer is Error => !('series' in answer));
-      if (inputs.length === 0) return errors;
-      const reading = this.inTurn(() => this.config.limiter.read(inputs));
-      return after(reading, () => errors);
+  /** Reads the usage of the limits that can be worked out. The others' errors go to `onError`. */
+  read(onError?: (error: Error) => void): MaybePromise<void> {
+    const leaveOut = (error: Error): LimitInput[] => (onError?.(error), []);
+    return this.inTurn(() => {
+      const each = this.bucket.parts.map((part) => attempt(() => this.resolve(part), leaveOut));
+      return after(all(each), (known) => {
+        const inputs = known.flat();
+        return inputs.length > 0 ? this.config.limiter.read(inputs) : undefined;
+      });
     });
-  }
-
-  /** Changes an admitted charge to `costs`, which may be refused. */
-  change(costs: readonly number[]): MaybePromise<void> {
-    return this.inTurn(() => this.decision && this.config.limiter.change(this.decision, costs));
   }
 
   /** Never fails. Unless a step is under way, `decision` shows the refund at once. */
@@ -102,13 +102,18 @@ export class Charge {
     );
   }
 
+  private resolve(bucket: Bucket): MaybePromise<LimitInput[]> {
+    if (!bucket.needsPlan) return bucket.resolve(this.req);
+    return after(this.askPlan(), () => bucket.resolve(this.req, this.planRank));
+  }
+
   private askPlan(): MaybePromise<void> {
     const { plans } = this.config;
     if (plans === undefined || this.planRank !== undefined) return;
-    return after(plans.ask(this.req), (answer) => {
+    return (this.askingPlan ??= after(plans.ask(this.req), (answer) => {
       this.planRank = plans.rankOf(answer);
       this.hasNamedPlan = !isNothing(answer);
-    });
+    }));
   }
 
   /** Runs `step` after those before it, and keeps its decision. */

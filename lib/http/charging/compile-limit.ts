@@ -1,4 +1,3 @@
-import { algorithms } from '../../counters/algorithms';
 import { DAY_MS, parsePeriod, type Period } from '../../counters/period';
 import { Series } from '../../counters/series';
 import { checkStoreHolds } from '../../stores/check-holds';
@@ -49,7 +48,7 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   checkAmount(limit, `${where}: limit`, gate.plans);
   const period = parsePeriod(options.per, `${where}: per`);
   checkCallbacks({ key, shardBy }, `${where}: `);
-  checkChoice(algorithm, Object.keys(algorithms), `${where}: algorithm`);
+  checkChoice(algorithm, ['calendar', 'sliding', 'token-bucket'], `${where}: algorithm`);
   assertOption(typeof shadow === 'boolean', `${where}: shadow`, 'true or false', shadow);
   if (code !== undefined) checkName(code, `${where}: code`);
   if (anonymous !== undefined) checkChoice(anonymous, ['address'], `${where}: anonymous`);

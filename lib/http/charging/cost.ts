@@ -2,6 +2,7 @@ import type { Limit } from '../../limiter/decision';
 import type { Callback } from '../../support/callback';
 import { codedError, show } from '../../support/errors';
 import { checkFields, assertOption, isRecord, isWhole } from '../../support/options';
+import type { Lookup } from './lookups';
 
 type OneCost = number | Callback<number>;
 
@@ -22,21 +23,19 @@ export function checkCost(cost: Cost, limitNames: readonly string[], option: str
   for (const [name, value] of Object.entries(cost)) checkOne(value ?? 1, `${option}.${name}`);
 }
 
-/** `cost` as one entry for each value that it gives, with the places of the limits that take it. */
-export function costEntries(
-  cost: Cost | undefined,
-  limits: readonly Limit[],
-): { value: OneCost; indexes: number[] }[] {
-  if (typeof cost !== 'object') {
-    return cost === undefined ? [] : [{ value: cost, indexes: [...limits.keys()] }];
-  }
-  return limits.flatMap(({ name }, index) => {
-    const value = Object.hasOwn(cost, name) ? cost[name] : undefined;
-    return value === undefined ? [] : [{ value, indexes: [index] }];
+export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): Lookup[] {
+  const lookup = (value: OneCost, indexes: readonly number[]): Lookup => ({
+    ask: typeof value === 'number' ? () => value : (req) => value(req),
+    take(answer, inputs) {
+      if (isWhole(answer)) return indexes.forEach((i) => (inputs[i].cost = answer));
+      throw codedError(
+        'QUOTAGATE_BAD_COST',
+        `cost gave ${show(answer)}, not a whole number from 0`,
+      );
+    },
   });
-}
-
-export function wholeCost(answer: unknown): number {
-  if (isWhole(answer)) return answer;
-  throw codedError('QUOTAGATE_BAD_COST', `cost gave ${show(answer)}, not a whole number from 0`);
+  if (typeof cost !== 'object') return cost === undefined ? [] : [lookup(cost, [...limits.keys()])];
+  return limits.flatMap(({ name }, i) =>
+    Object.hasOwn(cost, name) ? lookup(cost[name] ?? 1, [i]) : [],
+  );
 }

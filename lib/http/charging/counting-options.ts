@@ -1,7 +1,7 @@
 import { STORE_FIELDS, type StoreOptions } from '../../stores/store-options';
 import type { Callback } from '../../support/callback';
 import { optionError, show } from '../../support/errors';
-import { checkChoice, checkName, assertOption, hasEntries } from '../../support/options';
+import { areNames, chosenFrom, checkName, assertOption, hasEntries } from '../../support/options';
 import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
 import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
@@ -73,18 +73,16 @@ export function compileLimits(
 }
 
 export function compileBuckets(
-  buckets: CountingOptions['buckets'],
   limits: ReadonlyMap<string, GateLimit>,
+  buckets: CountingOptions['buckets'] = { default: [...limits.keys()] },
 ): Map<string, readonly GateLimit[]> {
-  if (buckets === undefined) return new Map([['default', [...limits.values()]]]);
   assertOption(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
   return new Map(
     Object.entries(buckets).map(([bucket, names]) => {
       checkName(bucket, "a bucket's name");
-      const ok = Array.isArray(names) && names.length > 0 && new Set(names).size === names.length;
-      assertOption(ok, `bucket ${show(bucket)}`, "a list of different limits' names", names);
-      for (const name of names) checkChoice(name, [...limits.keys()], `a limit in ${show(bucket)}`);
-      return [bucket, names.map((name) => limits.get(name) as GateLimit)];
+      const where = `bucket ${show(bucket)}`;
+      assertOption(areNames(names), where, "a list of different limits' names", names);
+      return [bucket, names.map((name) => chosenFrom(limits, name, `a limit in ${where}`))];
     }),
   );
 }

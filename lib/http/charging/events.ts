@@ -1,6 +1,6 @@
 import { STORE_EVENTS, type StoreEvents } from '../../stores/store-events';
 import type { GateRequest } from '../../support/callback';
-import { Emitter } from '../../support/emitter';
+import type { Emitter } from '../../support/emitter';
 import type { Refusal } from '../../support/refusal';
 import type { LimitUsage } from '../../limiter/usage';
 
@@ -35,7 +35,5 @@ export type Listener<Name extends keyof GateEvents> = (event: GateEvents[Name]) 
 
 export type Events = Emitter<GateEvents>;
 
-export function createEvents(): Events {
-  const names = ['refused', 'shadowRefused', 'threshold', 'decided', ...STORE_EVENTS] as const;
-  return new Emitter<GateEvents>(names);
-}
+const LIMIT_EVENTS = ['refused', 'shadowRefused', 'threshold', 'decided'] as const;
+export const EVENT_NAMES = [...LIMIT_EVENTS, ...STORE_EVENTS];

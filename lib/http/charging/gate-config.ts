@@ -1,5 +1,6 @@
 import { Limiter } from '../../limiter/limiter';
 import { StoreAccess } from '../../stores/store-access';
+import { Emitter } from '../../support/emitter';
 import { assertOption } from '../../support/options';
 import { addressesFor, type AddressOptions } from '../address';
 import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from '../build-refusal';
@@ -12,7 +13,7 @@ import {
   type CountingOptions,
   type LimitsOptions,
 } from './counting-options';
-import { createEvents, type Events } from './events';
+import { EVENT_NAMES, type Events } from './events';
 import type { UpgradeHint } from './limit-refusal';
 import { Plans } from './plans';
 
@@ -37,6 +38,8 @@ export interface GateConfig extends LimitContext {
   readonly events: Events;
   readonly limits: ReadonlyMap<string, GateLimit>;
   readonly buckets: ReadonlyMap<string, readonly GateLimit[]>;
+  /** The bucket that needs no choosing, because there is no other. */
+  readonly onlyBucket: string | undefined;
   readonly upgradeHint: UpgradeHint | undefined;
   readonly refusalOptions: RefusalOptions | undefined;
   readonly format: HeaderFormat;
@@ -46,18 +49,20 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
   const { upgradeHint } = options;
   const isHint = ['undefined', 'string', 'function'].includes(typeof upgradeHint);
   assertOption(isHint, 'upgradeHint', 'text or a function of the plan', upgradeHint);
-  const events = createEvents();
+  const events: Events = new Emitter(EVENT_NAMES);
   const store = new StoreAccess(options, events);
-  const plans = Plans.from(options.plans, options.plan);
+  const plans = (options.plans ?? options.plan) && new Plans(options.plans, options.plan);
   const context = { store, plans, addresses: addressesFor(options) };
   const limits = compileLimits(options, context);
+  const buckets = compileBuckets(limits, options.buckets);
   return {
     ...context,
     kind,
     limiter: new Limiter(store),
     events,
     limits,
-    buckets: compileBuckets(options.buckets, limits),
+    buckets,
+    onlyBucket: buckets.size === 1 ? [...buckets.keys()][0] : undefined,
     upgradeHint,
     refusalOptions: refusalOptionsOf(options),
     format: compileFormat(options),

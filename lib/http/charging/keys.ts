@@ -1,4 +1,4 @@
-import { asError, isThenable } from '../../support/async';
+import { attempt } from '../../support/async';
 import type { Callback } from '../../support/callback';
 import { show } from '../../support/errors';
 
@@ -15,11 +15,18 @@ export function callerOf(answer: unknown): string | undefined {
   return Number.isFinite(answer) ? String(answer) : undefined;
 }
 
-/** Says in an error what a key function gave. The content may be a secret, so it is left out. */
+/** The same, where there must be one. */
+export function keyOf(answer: unknown, explain: (what: string) => Error): string {
+  const key = callerOf(answer);
+  if (key !== undefined) return key;
+  throw explain(gaveNoKey(answer));
+}
+
 export function gaveNoKey(answer: unknown): string {
   return `gave ${kindOf(answer)}, not a string or a number`;
 }
 
+/** The content may be a secret, so it is left out. */
 function kindOf(answer: unknown): string {
   if (answer === '') return 'an empty string';
   if (answer === undefined || answer === null || typeof answer === 'number') return String(answer);
@@ -34,17 +41,9 @@ export function withAuthHint(
   ask: Callback<unknown>,
   explain: (what: string) => Error,
 ): Callback<unknown> {
-  const rethrow = (thrown: unknown): never => {
-    const { message } = asError(thrown);
-    if (!/^Cannot (read|destructure) propert/.test(message)) throw thrown;
-    throw Object.assign(explain(`failed with ${show(message)}`), { cause: thrown });
+  const rethrow = (cause: Error): never => {
+    if (!/^Cannot (read|destructure) propert/.test(cause.message)) throw cause;
+    throw Object.assign(explain(`failed with ${show(cause.message)}`), { cause });
   };
-  return (req) => {
-    try {
-      const answer = ask(req);
-      return isThenable(answer) ? answer.then(undefined, rethrow) : answer;
-    } catch (thrown) {
-      return rethrow(thrown);
-    }
-  };
+  return (req) => attempt(() => ask(req), rethrow);
 }

@@ -1,6 +1,14 @@
 // Compiles only if right names need no cast and each wrong one is an error.
-import express, { type Request } from 'express';
-import { clientAddress, meter, quotagate, quotaOf, uncounted } from 'quotagate';
+import express, { type Request, type RequestHandler } from 'express';
+import {
+  clientAddress,
+  meter,
+  quotagate,
+  quotaOf,
+  refuse,
+  uncounted,
+  type Middleware,
+} from 'quotagate';
 import { createClient } from 'quotagate/client';
 import { instrument } from 'quotagate/otel';
 import { redisStore } from 'quotagate/redis';
@@ -71,6 +79,23 @@ const lockout = workspace.lockout('token', {
 });
 app.post('/v1/token', lockout, exchangeToken);
 
+const ownsPage: Middleware = (req, res, next) =>
+  refuse(req, res, next, { status: 403, error: 'not_owner', message: 'Not yours.' });
+const audit: RequestHandler = (req, _res, next) => next(req.user ? undefined : new Error('who?'));
+quotagate({
+  ...one,
+  stages: [audit, async (req, res, next) => (req.user ? next() : res.sendStatus(401))],
+  routes: { 'PUT /pages/:id': { stages: [ownsPage] } },
+});
+
+async function runJob({ account }: Request) {
+  const charge = await plans.charge({ account }, { bucket: 'default', cost: { daily: 40 } });
+  if (!charge.ok) return charge.refusal.retry_after_sec;
+  await charge.refund();
+  return charge.usage.daily.used + (await plans.usage({ account })).daily.remaining;
+}
+runJob(req).then(() => plans.close());
+
 createClient({
   baseUrl: 'https://api.example',
   token: async () => ({ token: 't', expiresIn: 900 }),
@@ -91,6 +116,10 @@ quotagate({ limits: { a: one }, buckets: { user: ['a'] }, routes: { '/': { bucke
 quotagate({ limits: { rate: one }, buckets: { user: ['rat'] } });
 // @ts-expect-error: a limit in a cost
 plans.route({ cost: { dayly: 2 } });
+// @ts-expect-error: a limit in a job's cost
+plans.charge({}, { cost: { dayly: 2 } });
+// @ts-expect-error: a field that no request has
+plans.charge({ acount: req.account });
 // @ts-expect-error: a limit to reset
 plans.reset('dayly', 'key');
 // @ts-expect-error: a limit in the usage

@@ -1,0 +1,13 @@
+import { connect, describeStores, patient } from './shared';
+
+/**
+ * Declares `suite` for memory and for each shared store that `except` does not match. It gets a
+ * function that gives a gate's store options, and the store's kind.
+ */
+export function describeEveryStore(suite, except = /^$/) {
+  describe('in memory', () => suite(async () => ({}), 'memory'));
+  describeStores((kind, server) => {
+    if (except.test(kind)) return;
+    suite(async () => ({ ...patient(), store: (await connect(kind, server().port)).store }), kind);
+  });
+}
