@@ -1,32 +1,51 @@
 // Serves the examples on loopback, on ports counting up from PORT (3000). 0 picks free ones.
+// They count in PostgreSQL if DATABASE_URL is set, or in Redis if REDIS_URL is.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { Redis } from 'ioredis';
-import { serverOptions } from 'quotagate';
-import { redisStore } from 'quotagate/redis';
+import { serverOptions, type Store } from 'quotagate';
 import type { Example } from './example';
 import { plans } from './plans';
+import { chooseStorage } from './storage';
 import { workspace } from './workspace';
 
 const EXAMPLES: Example[] = [workspace, plans];
 
-async function main(): Promise<void> {
-  const { PORT = '3000', REDIS_URL } = process.env;
-  // The gate reports an outage once; ioredis would report each attempt to reconnect.
-  const redis = REDIS_URL ? new Redis(REDIS_URL).on('error', () => {}) : undefined;
-  for (const [index, example] of EXAMPLES.entries()) {
-    const { app } = example.create({ store: redis && redisStore(redis) });
-    const port = Number(PORT) && Number(PORT) + index;
-    const server = createServer(serverOptions, app).listen(port, '127.0.0.1');
-    await once(server, 'listening');
-    const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-    console.log(`${example.title}: ${url}\n${example.commands(url)}`);
-  }
-  console.log(`Counting in ${redis ? 'Redis' : 'memory'}. Stop with Ctrl-C.`);
+/** How long requests in flight may take to finish, once the process is told to stop. */
+const GRACE_MS = 5000;
+
+/** Gives the function that stops it. */
+async function serve(example: Example, port: number, store?: Store): Promise<() => Promise<void>> {
+  const { app, gate } = example.create({ store });
+  const server = createServer(serverOptions, app).listen(port, '127.0.0.1');
+  await once(server, 'listening');
+  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  console.log(`${example.title}: ${url}\n${example.commands(url)}`);
+  return async () => {
+    setTimeout(() => server.closeAllConnections(), GRACE_MS).unref();
+    await once(server.close(), 'close');
+    await gate.close();
+  };
 }
 
-main().catch((error: Error) => {
-  console.error(`Could not start: ${error.message}. Set PORT to use other ports.`);
+async function main(): Promise<void> {
+  const firstPort = Number(process.env.PORT ?? 3000);
+  const storage = chooseStorage();
+  const stops = [];
+  for (const [index, example] of EXAMPLES.entries()) {
+    stops.push(await serve(example, firstPort && firstPort + index, storage.openStore()));
+  }
+  // `on`, not `once`: under npm, one Ctrl-C can arrive twice.
+  const toldToStop = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+  console.log(`Counting in ${storage.name}. Stop with Ctrl-C.`);
+
+  await toldToStop;
+  const results = await Promise.allSettled(stops.map((stop) => stop()));
+  storage.disconnect?.();
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}
+
+main().catch((error: NodeJS.ErrnoException) => {
+  console.error(error.message, error.code === 'EADDRINUSE' ? '(set PORT to use other ports)' : '');
   process.exit(1);
 });

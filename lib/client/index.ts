@@ -3,7 +3,7 @@ import { contentOf, type Answer } from './attempt';
 import { callOf, type Call, type CallInit, type CallInput } from './call';
 import { settingsOf, type ClientOptions } from './client-options';
 import { followRedirects } from './redirects';
-import { Sender } from './sender';
+import { CallSender } from './call-sender';
 
 export { ApiError };
 export type { CallInit, CallInput, ClientOptions };
@@ -27,7 +27,7 @@ const signalSources = new WeakMap<object, unknown>();
 /** A client that lives within an API's limits. Share one among all requests on the same budget. */
 export function createClient(options: ClientOptions): Client {
   const settings = settingsOf(options);
-  const sender = new Sender(settings);
+  const sender = new CallSender(settings);
 
   async function send(input: CallInput, call: Call): Promise<Answer> {
     signalSources.set(call, input);

@@ -1,10 +1,11 @@
 import { exec, execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { createWorkspaceApi } from '../../docs/examples/workspace/workspace-api';
 import { scripts } from '../../package.json';
 import { later, listen, until } from '../support/http';
-import { startRedis } from '../support/servers';
-import { connect, describeRedis } from '../support/shared';
+import { startPostgres, startRedis } from '../support/servers';
+import { describePostgres, describeRedis } from '../support/shared';
 
 /** The arguments with which Node runs an npm script, so that the test owns the process. */
 const argumentsOf = (script) => [
@@ -12,15 +13,21 @@ const argumentsOf = (script) => [
   ...scripts[script].split(' ').slice(1),
 ];
 
-/** Starts the examples, and runs each command that they print. Gives its title and last answer. */
-async function followInstructions(env) {
+/** Starts the examples. Gives what they print, and a function that signals them and gives the exit code. */
+async function start(env) {
   const child = spawn(process.execPath, argumentsOf('start'), {
-    env: { ...process.env, PORT: '0', ...env },
+    env: { ...process.env, PORT: '0', DATABASE_URL: '', REDIS_URL: '', ...env },
   });
-  later(() => child.kill());
+  later(() => child.kill('SIGKILL'));
   let printed = '';
   child.stdout.on('data', (data) => (printed += data));
   await until(() => printed.includes('Ctrl-C'));
+  const stop = async (signal) => (child.kill(signal), (await once(child, 'exit'))[0]);
+  return { printed, stop };
+}
+
+/** Runs each printed command. Gives its title and last answer. */
+async function followInstructions(printed) {
   const results = [];
   for (const [, title, command] of printed.matchAll(/^# (\d+[^:]*):.*\n(.*)$/gm)) {
     const { stdout } = await promisify(exec)(command, { env: { ...process.env, no_proxy: '*' } });
@@ -44,19 +51,34 @@ const EXPECTED = [
   '200',
 ].map((title) => [title, title]);
 
-test('each curl line that npm start prints does what it says', async () => {
-  expect(await followInstructions({ REDIS_URL: '' })).toEqual(EXPECTED);
+test('each curl line that npm start prints does what it says, and Ctrl-C ends it', async () => {
+  const { printed, stop } = await start({});
+  expect(await followInstructions(printed)).toEqual(EXPECTED);
+  expect(await stop('SIGINT')).toBe(0);
 });
 
-describeRedis('with REDIS_URL', () => {
-  test('the examples count in Redis', async () => {
-    const server = await startRedis();
-    later(server.stop);
-    expect(await followInstructions({ REDIS_URL: `redis://127.0.0.1:${server.port}` })).toEqual(
-      EXPECTED,
-    );
-    const { client } = await connect('ioredis', server.port);
-    expect((await client.keys('*')).join()).toMatch(/v1:plans:daily/);
+describe.each([
+  [describeRedis, 'REDIS_URL', startRedis, (port) => `redis://127.0.0.1:${port}`],
+  [
+    describePostgres,
+    'DATABASE_URL',
+    startPostgres,
+    (port) => `postgres://test@127.0.0.1:${port}/postgres`,
+  ],
+])('on a shared store', (describeServer, variable, startServer, urlAt) => {
+  describeServer(`with ${variable}`, () => {
+    test('the lines work, SIGTERM ends every connection, and the counts outlive it', async () => {
+      const server = await startServer();
+      later(server.stop);
+      const env = { [variable]: urlAt(server.port) };
+      const first = await start(env);
+      expect(await followInstructions(first.printed)).toEqual(EXPECTED);
+      expect(await first.stop('SIGTERM')).toBe(0);
+
+      const [, url] = /Plans API: (\S+)/.exec((await start(env)).printed);
+      const usage = await fetch(`${url}/usage`, { headers: { 'X-Api-Key': 'free-key-1' } });
+      expect(await usage.json()).toMatchObject({ daily: { used: 60 } });
+    }, 60_000);
   });
 });
 

@@ -35,7 +35,7 @@ interface Outcome {
 }
 
 /** Sends calls at the pace that the API allows, and again where that is safe and may help. */
-export class Sender {
+export class CallSender {
   private readonly serverClock = new ServerClock();
   private readonly pacer: Pacer;
   private readonly tokens: TokenCache | undefined;
