@@ -94,17 +94,21 @@ export class Pacer {
   private moveRoute(route: string, from: RequestQueue, to: RequestQueue): void {
     if (this.routes.size >= MAX_ROUTES) this.routes.clear();
     this.routes.set(route, to);
-    if (from === to) return;
+    if (from === to || (from === this.likeliestQueue() && !from.waiting.has(route))) return;
     const hasMoved = (request: QueuedRequest): boolean => this.queueFor(request.route) !== from;
-    for (const request of from.remove(hasMoved)) this.queueFor(request.route).add(request);
+    for (const request of from.waiting.remove(hasMoved)) this.queueFor(request.route).add(request);
   }
 
   private queueFor(route: string): RequestQueue {
+    return this.routes.get(route) ?? this.likeliestQueue();
+  }
+
+  private likeliestQueue(): RequestQueue {
     let busiest: RequestQueue | undefined;
     for (const queue of this.buckets.values()) {
       if (queue.sent > (busiest?.sent ?? -1)) busiest = queue;
     }
-    return this.routes.get(route) ?? busiest ?? this.unknown;
+    return busiest ?? this.unknown;
   }
 }
 

@@ -1,13 +1,11 @@
 import type { Budget } from './budgets';
 import type { Clock } from './clock';
+import { WaitingList, type Waiting } from './waiting-list';
 
 /** How long the queue waits for an answer to learn from, before it sends one more without. */
 const PROBE_GAP_MS = 1000;
 
-export interface QueuedRequest {
-  readonly route: string;
-  /** Counts up from the client's first call. A retry keeps its call's, and so its place in line. */
-  readonly sequence: number;
+export interface QueuedRequest extends Waiting {
   readonly signal: AbortSignal | undefined;
   start(permit: Permit): void;
 }
@@ -28,11 +26,11 @@ export interface QueueOptions {
 
 /** The requests that draw on one budget, sent as fast as it is known to cover them. */
 export class RequestQueue {
+  readonly waiting = new WaitingList<QueuedRequest>();
   sent = 0;
   /** When the server last let one of them in. */
   admittedMs = -Infinity;
   private ended = 0;
-  private waiting: QueuedRequest[] = [];
   private timer: { readonly atMs: number; readonly controller: AbortController } | undefined;
 
   /** How many more the budget covers. At 0 they go one at a time, to find out. */
@@ -58,18 +56,8 @@ export class RequestQueue {
   }
 
   add(request: QueuedRequest): void {
-    const isLater = ({ sequence }: QueuedRequest): boolean => sequence > request.sequence;
-    const { waiting } = this;
-    const isLast = !isLater(waiting.at(-1) ?? request);
-    waiting.splice(isLast ? waiting.length : waiting.findIndex(isLater), 0, request);
+    this.waiting.add(request);
     this.dispatch();
-  }
-
-  /** Takes out the requests that `matches` picks. */
-  remove(matches: (request: QueuedRequest) => boolean): QueuedRequest[] {
-    const removed = new Set(this.waiting.filter(matches));
-    this.waiting = this.waiting.filter((request) => !removed.has(request));
-    return [...removed];
   }
 
   end(): void {
@@ -123,7 +111,7 @@ export class RequestQueue {
   dispatch(): void {
     const { clock, concurrency, onPause } = this.options;
     for (;;) {
-      while (this.waiting[0]?.signal?.aborted) this.waiting.shift();
+      while (this.waiting.first?.signal?.aborted) this.waiting.shift();
       if (this.waiting.length === 0) this.gapMs = this.nextSendMs = 0;
       if (this.waiting.length === 0 || this.inFlight >= concurrency) return this.stopTimer();
       const nowMs = clock.now();
@@ -142,7 +130,7 @@ export class RequestQueue {
       this.lastSendMs = nowMs;
       this.available = Math.max(0, this.available - 1);
       this.sent++;
-      const { route, start } = this.waiting.shift() as QueuedRequest;
+      const { route, start } = this.waiting.shift();
       start({ queue: this, route, endedBefore: this.ended });
     }
   }
