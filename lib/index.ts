@@ -7,6 +7,7 @@ export type {
   DirectCharge,
   Gate,
   GateOptions,
+  UsageOptions,
 } from './gate/gate';
 export type { RouteSettings } from './gate/route-settings';
 
@@ -23,11 +24,11 @@ export type { LockoutOptions } from './stages/lockout-options';
 export { clientAddress, type AddressOptions } from './http/address';
 export { refuse } from './http/refuse';
 export { serverOptions } from './http/server-options';
-export { quotaOf, refund, usageOf } from './http/request-usage';
+export { quotaOf, refund, settle, usageOf } from './http/request-usage';
 export type { HeaderOptions } from './http/header-format';
 export type { Middleware, Stage } from './http/middleware';
 
-export type { Cost } from './http/charging/cost';
+export type { Cost, TrueCosts } from './http/charging/cost';
 export type { GateEvents, LimitEvent, Outcome } from './http/charging/events';
 export type { LimitOptions } from './http/charging/limit-options';
 export type { Refusal, RefusalDetails, RefusalReason } from './support/refusal';
@@ -38,6 +39,7 @@ export { counterId, type Counter, type Tally, type Window } from './counters/cou
 export { memoryStore, type MemoryStoreOptions } from './stores/memory';
 export type { ChargeResult, RetryableError, Store } from './stores/store';
 
+export type { Instant } from './counters/instant';
 export type { Duration } from './counters/period';
 export type { GateRequest, GateResponse } from './support/callback';
 export type { Size } from './support/size';

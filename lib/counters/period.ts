@@ -3,8 +3,11 @@ import { assertOption, isWhole } from '../support/options';
 /** A length of time, such as `'10s'`, `'15m'`, `'6h'` or `'7d'`. */
 export type Duration = `${number}${'s' | 'm' | 'h' | 'd'}` | 'second' | 'minute' | 'hour' | 'day';
 
-/** A window's length: milliseconds, or the calendar month, which has no fixed one. */
-export type Period = number | 'month';
+/** A window's length: milliseconds, the calendar month, or all time. */
+export type Period = number | 'month' | 'lifetime';
+
+/** Where a lifetime's one window ends. It is finite, so that every store can use it as an expiry. */
+const LIFETIME_MS = Date.UTC(9000, 0);
 
 export const DAY_MS = 86_400_000;
 
@@ -20,14 +23,24 @@ export function parseDuration(text: string, option: string, alsoAllowed = ''): n
 }
 
 export function parsePeriod(text: string, option: string): Period {
-  return text === 'month' ? text : parseDuration(text, option, ", 'month'");
+  if (text === 'month' || text === 'lifetime') return text;
+  return parseDuration(text, option, ", 'month', 'lifetime'");
 }
 
 /** The start of the UTC window that holds `nowMs`, or of the one `shift` windows later. */
 export function windowStart(period: Period, nowMs: number, shift = 0): number {
+  if (period === 'lifetime') return shift * LIFETIME_MS;
   if (period !== 'month') return (Math.floor(nowMs / period) + shift) * period;
   const date = new Date(nowMs);
   return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + shift);
+}
+
+/** The same time of day `count` months on: on the same day of the month, or on its last. */
+export function addMonths(fromMs: number, count: number): number {
+  const date = new Date(fromMs);
+  const [year, month] = [date.getUTCFullYear(), date.getUTCMonth() + count];
+  const dayMs = Math.min(Date.UTC(year, month, date.getUTCDate()), Date.UTC(year, month + 1, 0));
+  return dayMs + fromMs - Math.floor(fromMs / DAY_MS) * DAY_MS;
 }
 
 export function secondsUntil(atMs: number, nowMs: number): number {

@@ -1,29 +1,39 @@
 import { GRACE_MS, type AlgorithmName, type Window } from './counter';
 import { windowStart, type Period } from './period';
+import type { TimeZone } from './time-zone';
 
 /** Leads every stored name. Changing what is stored needs a new version and a migration. */
 const FORMAT_VERSION = 'v1';
 
+/** A token bucket, or a caller's slots, is one counter for all time. */
+export function isWindowless(algorithm: AlgorithmName): boolean {
+  return algorithm === 'token-bucket' || algorithm === 'concurrent';
+}
+
 /** The windows of one limit, one after another. */
 export class Series {
-  private readonly id: string;
+  protected readonly id: string;
   private current: Window;
 
   /**
    * @param names The gate, the limit, and whatever else sets these counters apart.
    * @param windowsRead For how many windows, its own included, a counter is still read.
+   * @param keepMs How much longer than that it is kept.
    */
   constructor(
     [gate, ...names]: readonly string[],
-    private readonly period: Period,
+    protected readonly period: Period,
     readonly algorithm: AlgorithmName = 'calendar',
     private readonly windowsRead = algorithm === 'sliding' ? 2 : 1,
+    protected readonly keepMs = 0,
   ) {
     const path = names.map(encodeURIComponent).join('/');
     this.id = [FORMAT_VERSION, encodeURIComponent(gate), path, period, algorithm].join(':');
     this.current = this.shifted(0, 0);
   }
 
+  /** The window that holds `nowMs`. Only the series in local-series.ts differ by caller. */
+  at(nowMs: number, zone?: TimeZone, anchorMs?: number): Window;
   at(nowMs: number): Window {
     const { current } = this;
     if (nowMs >= current.startMs && nowMs < current.endMs) return current;
@@ -34,9 +44,8 @@ export class Series {
   shifted(nowMs: number, shift: number): Window {
     const { algorithm } = this;
     const start = (later: number): number => windowStart(this.period, nowMs, shift + later);
-    // A token bucket is one counter for all time.
     const id = (later: number): string =>
-      algorithm === 'token-bucket' ? this.id : [this.id, start(later) / 1000].join(':');
+      isWindowless(algorithm) ? this.id : [this.id, start(later) / 1000].join(':');
     return {
       id: id(0),
       previousId: id(-1),
@@ -44,7 +53,7 @@ export class Series {
       startMs: start(0),
       endMs: start(1),
       nextEndMs: start(2),
-      expiresMs: start(this.windowsRead) + GRACE_MS,
+      expiresMs: start(this.windowsRead) + this.keepMs + GRACE_MS,
     };
   }
 }

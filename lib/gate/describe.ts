@@ -3,6 +3,7 @@ import type { AlgorithmName } from '../counters/counter';
 import { FAMILIES } from '../http/header-format';
 import type { Cost } from '../http/charging/cost';
 import type { GateLimit } from '../http/charging/compile-limit';
+import { DEFAULT_LEASE } from '../http/charging/limit-windows';
 import type { Amount } from '../http/charging/limit-options';
 import { isStandard, PARTS, type Part, type Schema } from '../schemas/schema';
 import type { KeyRule } from '../stages/lockout-options';
@@ -27,10 +28,20 @@ export interface GateDescription {
 export type Quantity = number | 'unlimited' | 'varies';
 
 export interface LimitDescription {
-  kind: 'rate' | 'quota';
+  kind: 'rate' | 'quota' | 'concurrent';
+  /** Of a concurrency limit, its slots. */
   limit: Quantity | Record<string, Quantity>;
   burst?: Quantity | Record<string, Quantity>;
-  per: string;
+  overage?: Quantity | Record<string, Quantity>;
+  /** A concurrency limit has `lease` instead. */
+  per?: string;
+  lease?: string;
+  /** An IANA name, or `'varies'`. */
+  timeZone?: string;
+  /** Whether each caller's periods count from an anchor. */
+  anchored?: true;
+  keep?: string;
+  unit?: string;
   algorithm: AlgorithmName;
   by: 'address' | 'key' | 'key or address';
   code: string;
@@ -67,10 +78,16 @@ export function describeGate(gate: RouteContext, added: Additions): GateDescript
     const { options, series } = limit;
     const byKey = options.anonymous ? 'key or address' : 'key';
     return {
-      kind: limit.kind,
-      limit: quantities(options.limit),
+      kind: limit.kind === 'lifetime' ? 'quota' : limit.kind,
+      limit: quantities(options.concurrent ?? options.limit),
       burst: options.burst === undefined ? undefined : quantities(options.burst),
+      overage: options.overage === undefined ? undefined : quantities(options.overage),
       per: options.per,
+      lease: limit.kind === 'concurrent' ? (options.lease ?? DEFAULT_LEASE) : undefined,
+      timeZone: typeof options.timeZone === 'function' ? 'varies' : options.timeZone,
+      anchored: options.anchor && true,
+      keep: options.keep,
+      unit: limit.unit,
       algorithm: series.algorithm,
       by: config.addresses.areKeyedBy(options.key) ? 'address' : byKey,
       code: limit.code,

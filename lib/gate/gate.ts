@@ -1,4 +1,6 @@
 import type { IncomingMessage } from 'node:http';
+import type { Instant } from '../counters/instant';
+import type { TrueCosts } from '../http/charging/cost';
 import type { ChargeSettings } from '../http/charging/bucket-selector';
 import type { GateEvents, Listener } from '../http/charging/events';
 import type { ConfigOptions } from '../http/charging/gate-config';
@@ -32,10 +34,15 @@ export type GateOptions<
     maxUrl?: Size;
   };
 
-export interface CeilingOptions<Plan extends string = string>
-  extends LimitOptions<Plan>, Pick<ChargeSettings, 'skip'> {
-  /** Names its counters. No other limit or ceiling of the gate may have it. */
-  name: string;
+export type CeilingOptions<Plan extends string = string> = LimitOptions<Plan> &
+  Pick<ChargeSettings, 'skip'> & {
+    /** Names its counters. No other limit or ceiling of the gate may have it. */
+    name: string;
+  };
+
+export interface UsageOptions {
+  /** Reads the windows that held this moment, of the limits that still keep them. Default: now. */
+  at?: Instant;
 }
 
 /** A request, or a plain object with the fields of one that the gate's callbacks read. */
@@ -54,8 +61,12 @@ export type DirectCharge<LimitName extends string = string> = (
 ) & {
   /** As `usageOf(req)`. */
   readonly usage: Usage<LimitName>;
-  /** Hands the charge back. */
+  /** Hands the charge back, and frees its slots. */
   refund(): Promise<void>;
+  /** As `settle(req, costs)`. */
+  settle(costs: TrueCosts<LimitName>): Promise<Usage<LimitName>>;
+  /** Frees its slots, which are otherwise held for as long as this process runs. */
+  release(): Promise<void>;
 };
 
 /** Middleware for a whole app, and the source of middleware for its parts. */
@@ -79,14 +90,14 @@ export interface Gate<
     options?: ChargeOptions<LimitName, Bucket>,
   ): Promise<DirectCharge<LimitName>>;
   /** The caller's usage, at no cost. A limit whose key this caller lacks is left out. */
-  usage(caller: Caller): Promise<Usage<LimitName>>;
-  /** Clears one caller's counter, by key or by address. A ceiling is named as `{ ceiling }`. */
-  reset(limit: LimitName | { ceiling: string }, key: string | number): Promise<void>;
+  usage(caller: Caller, options?: UsageOptions): Promise<Usage<LimitName>>;
+  /** Clears one caller's counter, by key, address or `Caller`. A ceiling is named as `{ ceiling }`. */
+  reset(limit: LimitName | { ceiling: string }, key: string | number | Caller): Promise<void>;
   on<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
   off<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
   /**
-   * Writes what an outage left unwritten, and ends the connections that the store opened. It waits
-   * a bounded time, and rejects if usage would be lost.
+   * Frees slots, writes what an outage left unwritten, and ends the connections that the store
+   * opened. It waits a bounded time, and rejects if usage would be lost.
    */
   close(): Promise<void>;
   /** The configuration as plain data. */

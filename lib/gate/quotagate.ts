@@ -52,9 +52,9 @@ export function quotagate(options: GateOptions): Gate {
     gateName: options.name,
     isStoreDown: false,
     charge: (caller, settings) => chargeCaller(config, defaults, caller, settings),
-    usage: (caller) => readUsage(config, caller),
+    usage: (caller, settings) => readUsage(config, caller, settings),
     describe: () => describeGate(context, added),
-    close: () => config.store.close(),
+    close: () => config.limiter.close(),
 
     route: ({ label, ...settings } = {}) => addRoute(settings, label),
 

@@ -1,16 +1,21 @@
 import type { Tally, Window } from '../counters/counter';
 import type { Series } from '../counters/series';
+import type { TimeZone } from '../counters/time-zone';
 import type { StoreDecision } from '../stores/gate-store';
 
 /** What is the same for all callers of a limit. */
 export interface Limit {
   readonly name: string;
-  /** A quota is per day or longer. */
-  readonly kind: 'rate' | 'quota';
+  /** A quota is per day or longer, and a rate is per anything shorter. */
+  readonly kind: 'rate' | 'quota' | 'lifetime' | 'concurrent';
   /** Counts as if enforced, but refuses nobody. */
   readonly isShadow: boolean;
   /** The `error` of its refusal. */
   readonly code: string;
+  /** What it counts, if not requests. */
+  readonly unit: string | undefined;
+  /** How long after its end a window can be read. */
+  readonly keepMs: number;
 }
 
 /** What one caller asks of one limit. */
@@ -19,12 +24,18 @@ export interface LimitInput {
   /** The limit's windows, or those of its callers who have no key. */
   series: Series;
   key: string;
-  /** What places the counter in a partitioned store. Unknown only in a reset. */
-  shard: string | undefined;
+  /** What places the counter in a partitioned store, if not the key. In a reset, `null` is unknown. */
+  shard: string | null | undefined;
+  timeZone: TimeZone | undefined;
+  anchorMs: number | undefined;
+  /** Names the slot that a concurrency limit is asked for. */
+  readonly holder: string | undefined;
   /** What the caller may spend in a window. */
   max: number;
   /** What the caller may spend at once, if that differs. */
   burst: number | undefined;
+  /** How much more than that is admitted. */
+  overage: number | undefined;
   cost: number;
 }
 
@@ -37,7 +48,7 @@ export interface LimitResult {
   readonly capacity: number;
   readonly used: number;
   readonly remaining: number;
-  /** When all of the capacity is back. */
+  /** When all of the capacity is back. Slots and lifetimes have no such time to show. */
   readonly resetMs: number;
   /** How much of `used` is this charge's. */
   readonly held: number;

@@ -15,17 +15,22 @@ export function denialOf(
   nowMs: number,
 ): Denial {
   if (stored.uncounted) return { reason: 'unavailable', waitSec: 1 };
-  if (stored.full) {
-    const firstEndMs = Math.min(...counters.map(({ window }) => window.endMs));
-    return { reason: 'unavailable', waitSec: Math.min(60, secondsUntil(firstEndMs, nowMs)) };
-  }
-  let index = 0;
+  let index = -1;
   let latestMs = -Infinity;
   results.forEach(({ used, tally, window }, i) => {
-    const { cost, limit } = counters[i];
+    const { cost, limit, holder } = counters[i];
     if (used + cost <= limit) return;
-    const fitsAtMs = fallsToMs(tally, window, limit - cost);
+    // Nobody knows when a slot will come free.
+    const fitsAtMs = holder === undefined ? fallsToMs(tally, window, limit - cost) : nowMs;
     if (fitsAtMs >= latestMs) [index, latestMs] = [i, fitsAtMs];
   });
-  return { reason: 'exhausted', index, waitSec: secondsUntil(latestMs, nowMs) };
+  if (index >= 0 || !stored.full) {
+    return {
+      reason: 'exhausted',
+      index: Math.max(0, index),
+      waitSec: secondsUntil(latestMs, nowMs),
+    };
+  }
+  const firstEndMs = Math.min(...counters.map(({ window }) => window.endMs));
+  return { reason: 'unavailable', waitSec: Math.min(60, secondsUntil(firstEndMs, nowMs)) };
 }

@@ -1,4 +1,4 @@
-import type { LimitResult } from './decision';
+import type { Limit, LimitResult } from './decision';
 
 /** How one caller stands with one limit. */
 export interface LimitUsage {
@@ -6,19 +6,33 @@ export interface LimitUsage {
   limit: number;
   used: number;
   remaining: number;
-  /** When all of the limit is back, in RFC 3339. */
-  reset: string;
+  /** When all of the limit is back, in RFC 3339. A lifetime or concurrency limit has none. */
+  reset?: string;
+  /** Of a limit with `overage`: how much of `used` is past the limit. */
+  overage?: number;
 }
 
 /** By limit name. */
 export type Usage<LimitName extends string = string> = Record<LimitName, LimitUsage>;
 
 /** The three `X-Quota` values. */
-export type Quota = Omit<LimitUsage, 'remaining'>;
+export type Quota = Pick<LimitUsage, 'limit' | 'used' | 'reset'>;
 
 export function usageOfResult(result: LimitResult): LimitUsage {
-  const { capacity, used, remaining } = result;
-  return { limit: capacity, used, remaining, reset: rfc3339(result.resetMs) };
+  const { input, capacity, used, remaining } = result;
+  const usage: LimitUsage = { limit: capacity, used, remaining };
+  if (resets(input.limit)) usage.reset = rfc3339(result.resetMs);
+  if (input.overage !== undefined) usage.overage = Math.max(0, used - capacity);
+  return usage;
+}
+
+export function resets({ kind }: Limit): boolean {
+  return kind === 'rate' || kind === 'quota';
+}
+
+/** Whether it shows in the `X-Quota` headers, and has thresholds. */
+export function isQuota({ kind }: Limit): boolean {
+  return kind === 'quota' || kind === 'lifetime';
 }
 
 /** Where two gates have a limit of the same name, the one with less room is shown. */

@@ -26,8 +26,9 @@ export function limitsPage(
     section(
       'Limits',
       limitsTable(api.limits, api.plans),
-      'Windows follow UTC. A request is charged to all of its limits or, if one has no room, to ' +
-        'none. A request that is refused for its size or shape costs nothing.',
+      'Windows follow UTC unless the table says otherwise. A request is charged to all of its ' +
+        'limits or, if one has no room, to none. A request that is refused for its size or shape ' +
+        'costs nothing.',
     ),
     section('Buckets', bucketsTable(api), 'Each request is counted in one bucket.'),
     section(
@@ -50,8 +51,8 @@ function withoutShadows(api: GateDescription): GateDescription {
 }
 
 function limitsTable(limits: GateDescription['limits'], plans: readonly string[]): string {
-  const isByPlan = Object.values(limits).some(
-    ({ limit, burst }) => typeof limit === 'object' || typeof burst === 'object',
+  const isByPlan = Object.values(limits).some(({ limit, burst, overage }) =>
+    [limit, burst, overage].some((it) => typeof it === 'object'),
   );
   const columns = isByPlan ? plans : ['Allowance'];
   return table(
@@ -65,15 +66,28 @@ function limitsTable(limits: GateDescription['limits'], plans: readonly string[]
   );
 }
 
-function windowOf({ per, algorithm }: LimitDescription): string {
-  if (algorithm === 'calendar') return per;
-  return algorithm === 'sliding' ? `${per}, sliding` : `${per}, refilled steadily`;
+function windowOf({ per, algorithm, timeZone, anchored }: LimitDescription): string {
+  if (per === undefined) return 'at once';
+  const notes = [
+    algorithm === 'sliding' && 'sliding',
+    algorithm === 'token-bucket' && 'refilled steadily',
+    anchored && 'from your billing date',
+    timeZone && `in ${timeZone === 'varies' ? 'your time zone' : text(timeZone)}`,
+  ];
+  return [per === 'lifetime' ? 'never resets' : per, ...notes].filter(Boolean).join(', ');
 }
 
-function allowanceOf({ limit, burst }: LimitDescription, plan: string): string {
+function allowanceOf({ limit, burst, overage, unit }: LimitDescription, plan: string): string {
   const under = (amount: LimitDescription['limit']): string =>
     quantity(typeof amount === 'object' ? amount[plan] : amount);
-  return burst === undefined ? under(limit) : `${under(limit)} (${under(burst)} at once)`;
+  const extra = under(overage ?? 0);
+  const parts = [
+    under(limit),
+    unit && under(limit) !== 'varies' && ` ${unit}`,
+    burst !== undefined && ` (${under(burst)} at once)`,
+    extra !== '0' && `, then ${extra === 'varies' ? 'some' : extra} overage`,
+  ];
+  return parts.filter(Boolean).join('');
 }
 
 function quantity(amount: Quantity): string {

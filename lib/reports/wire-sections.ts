@@ -1,4 +1,5 @@
 import type { GateDescription, LimitDescription } from '../gate/describe';
+import { headerNames } from '../http/header-format';
 import { code, section, table } from './markdown';
 
 /** A row that is shown only if the API can send it. */
@@ -12,23 +13,37 @@ function allLimits({ limits, ceilings }: GateDescription): LimitDescription[] {
 }
 
 export function headersSection(api: GateDescription): string {
-  const kinds = allLimits(api).map(({ kind }) => kind);
-  const rate = api.headers.includes('x-ratelimit') && kinds.includes('rate');
-  const quota = api.headers.includes('x-quota') && kinds.includes('quota');
   const ietf = api.headers.includes('ietf-10');
   const rows = possible([
-    [rate, '`X-RateLimit-Limit`', 'The size of the rate limit that has the least room left'],
-    [rate, '`X-RateLimit-Remaining`', 'What is left of it after this request'],
-    [rate, '`X-RateLimit-Reset`', 'When it is all back, in seconds since 1970'],
+    ...limitHeaders(api, false),
     [api.headers.includes('x-ratelimit'), '`X-RateLimit-Bucket`', "The request's bucket"],
-    [quota, '`X-Quota-Limit`', 'The size of the quota that has the least room left'],
-    [quota, '`X-Quota-Used`', 'How much of it is used, this request included'],
-    [quota, '`X-Quota-Reset`', 'When it is all back, in RFC 3339'],
+    ...limitHeaders(api, true),
     [ietf, '`RateLimit-Policy`', "Each limit's size `q` and window `w`, in seconds"],
-    [ietf, '`RateLimit`', "Each limit's remainder `r`, and the seconds `t` until it is all back"],
+    [ietf, '`RateLimit`', "Each limit's remainder `r`, and the seconds `t` until there is more"],
     [true, '`Retry-After`', 'On a refusal, the seconds to wait'],
   ]);
   return section('Headers', table(['Header', 'Meaning'], rows));
+}
+
+/** The three headers of a family, for each unit that its limits count. */
+function limitHeaders(api: GateDescription, isQuota: boolean): Row[] {
+  if (!api.headers.includes(isQuota ? 'x-quota' : 'x-ratelimit')) return [];
+  const limits = allLimits(api).filter(({ kind, unit }) =>
+    isQuota ? kind === 'quota' : kind === 'rate' || (kind === 'concurrent' && unit),
+  );
+  return [...new Set(limits.map(({ unit }) => unit))].flatMap((unit): Row[] => {
+    const [size, standing, reset] = headerNames(isQuota, unit).map(code);
+    const what = `${isQuota ? 'quota' : 'rate limit'}${unit ? ` of ${unit}` : ''}`;
+    const resets = limits.some((it) => it.unit === unit && it.per && it.per !== 'lifetime');
+    const meaning = isQuota
+      ? 'How much of it is used, this request included'
+      : 'What is left of it after this request';
+    return [
+      [true, size, `The size of the ${what} that has the least room left`],
+      [true, standing, meaning],
+      [resets, reset, `When it is all back, in ${isQuota ? 'RFC 3339' : 'seconds since 1970'}`],
+    ];
+  });
 }
 
 export function refusalsSection(api: GateDescription): string {
@@ -38,15 +53,18 @@ export function refusalsSection(api: GateDescription): string {
   const capped = has(({ maxBodyBytes }) => typeof maxBodyBytes === 'number');
   const empty = has(({ maxBodyBytes }) => maxBodyBytes === 'empty');
   const codesOf = (kind: string): string[] =>
-    allLimits(api).flatMap((limit) => (limit.kind === kind ? limit.code : []));
+    allLimits(api).flatMap((limit) =>
+      (limit.per === 'lifetime' ? limit.per : limit.kind) === kind ? limit.code : [],
+    );
   const lockCodes = Object.values(api.lockouts).map((lockout) => lockout.code);
   const rateCodes = [...codesOf('rate'), ...lockCodes.map(() => 'rate_limited')];
-  const tooMany = (codes: readonly string[], advice: string): Row[] =>
-    [...new Set(codes)].map((error) => [true, '429', code(error), advice]);
+  const rowsFor = (codes: readonly string[], advice: string, status = '429'): Row[] =>
+    [...new Set(codes)].map((error) => [true, status, code(error), advice]);
 
   const rows = possible([
     [json, '400', '`invalid_json`', 'Send well-formed JSON'],
     [empty, '400', '`body_not_allowed`', 'Send no body, or `{}`'],
+    ...rowsFor(codesOf('lifetime'), 'The credits are spent: buy more', '402'),
     [true, '403', '`cost_exceeds_limit`', 'The request costs more than a whole limit: split it'],
     [capped || empty, '408', '`request_timeout`', 'The body stopped arriving: send it again'],
     [capped, '413', '`request_too_large`', 'Keep the body within `details.max_bytes`'],
@@ -64,9 +82,10 @@ export function refusalsSection(api: GateDescription): string {
       '`validation_failed`',
       'Correct `details.field`, which broke `details.rule`',
     ],
-    ...tooMany(rateCodes, 'Wait `Retry-After` seconds, then try again'),
-    ...tooMany(codesOf('quota'), 'The quota is spent: wait until `reset`'),
-    ...tooMany(lockCodes, 'Check your credentials, and wait `details.retry_after_sec`'),
+    ...rowsFor(rateCodes, 'Wait `Retry-After` seconds, then try again'),
+    ...rowsFor(codesOf('concurrent'), 'Try again when one of your requests has ended'),
+    ...rowsFor(codesOf('quota'), 'The quota is spent: wait until `reset`'),
+    ...rowsFor(lockCodes, 'Check your credentials, and wait `details.retry_after_sec`'),
     [true, '503', '`limiter_unavailable`', 'Wait `Retry-After` seconds, then try again'],
   ]);
   return section(

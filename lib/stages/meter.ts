@@ -6,10 +6,12 @@ import {
 import type { Charge } from '../http/charging/charge';
 import { compileConfig, CONFIG_FIELDS, type ConfigOptions } from '../http/charging/gate-config';
 import { reportOutcomes } from '../http/charging/report';
+import { holdSlots } from '../http/hold-slots';
 import { callOnce, type Middleware, type Next } from '../http/middleware';
 import { makeFree, sendRefusal } from '../http/refuse';
 import { runGate } from '../http/run-gate';
 import { stateOf, type GateState, type RequestState } from '../http/state';
+import { whenClosed } from '../http/when-closed';
 import { after, whenDone } from '../support/async';
 import { checkFields } from '../support/options';
 
@@ -53,11 +55,11 @@ export const chargeRequest: Middleware = (req, res, next) => {
   );
 };
 
-/** Only the end of the response shows whether the charge was kept. */
+/** Only the end of the response frees a slot, and shows whether the charge was kept. */
 function watch({ res }: RequestState, charge: Charge): void {
+  if (charge.bucket.hasSlots && charge.isAdmitted) holdSlots(res, charge);
   if (charge.config.events.listeners.decided.length === 0) return;
-  if (res.closed) reportOutcomes(charge);
-  else res.once('close', () => reportOutcomes(charge));
+  whenClosed(res, () => reportOutcomes(charge));
 }
 
 /** Acts on a charge that has just been made or changed. */

@@ -7,6 +7,8 @@ export interface Refusal {
   request_id: string;
   /** Also sent as `Retry-After`. */
   retry_after_sec?: number;
+  /** The limit that refused. */
+  limit_name?: string;
   plan?: string;
   limit?: number;
   used?: number;

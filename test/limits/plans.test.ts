@@ -55,6 +55,7 @@ describe.each(frameworks)('plans on %s', (_name, framework) => {
       .expect('Cache-Control', 'no-store');
     expect(refused.body).toEqual({
       error: 'daily_quota_exceeded',
+      limit_name: 'default',
       message: expect.any(String),
       request_id: expect.any(String),
       plan: 'free',

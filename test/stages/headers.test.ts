@@ -166,6 +166,7 @@ describe.each(frameworks)('refusals on %s', (_name, framework) => {
         error: 'slow_down',
         message: 'Too many requests. Try again in 37 seconds.',
         retry_after_sec: 37,
+        limit_name: 'default',
         request_id: 'abc-123',
       });
   });

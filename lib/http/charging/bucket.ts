@@ -1,4 +1,5 @@
 import type { LimitInput, LimitResult } from '../../limiter/decision';
+import { newHolder } from '../../limiter/slots';
 import type { MaybePromise } from '../../support/async';
 import type { GateRequest } from '../../support/callback';
 import type { Addresses } from '../address';
@@ -9,6 +10,7 @@ import { limitLookups, lookUp, type Lookup } from './lookups';
 /** A set of limits at one cost. It turns a request into the limiter's plain inputs. */
 export class Bucket {
   readonly needsPlan: boolean;
+  readonly hasSlots: boolean;
   /** A bucket for each limit alone, so that a read can leave out those that fail. */
   readonly parts: readonly Bucket[];
   private readonly costLookups: readonly Lookup[];
@@ -23,6 +25,7 @@ export class Bucket {
     const isPart = limits.length === 1 && cost === undefined;
     this.parts = isPart ? [this] : limits.map((limit) => new Bucket(name, [limit], addresses));
     this.needsPlan = limits.some((limit) => limit.needsPlan);
+    this.hasSlots = limits.some((limit) => limit.kind === 'concurrent');
     this.costLookups = costLookups(cost, limits);
     this.lookups = limits
       .flatMap((it, i) => limitLookups(it, i, addresses))
@@ -44,6 +47,18 @@ export class Bucket {
 
 /** An input with all that needs no callback. */
 export function blankInput(limit: GateLimit, planRank: number): LimitInput {
-  const { max, burst } = limit.amountsByPlan[planRank];
-  return { limit, series: limit.series, key: '', shard: undefined, max, burst, cost: 1 };
+  const { max, burst, overage } = limit.amountsByPlan[planRank];
+  return {
+    limit,
+    series: limit.series,
+    key: '',
+    shard: undefined,
+    timeZone: limit.timeZone,
+    anchorMs: undefined,
+    holder: limit.kind === 'concurrent' ? newHolder() : undefined,
+    max,
+    burst,
+    overage,
+    cost: 1,
+  };
 }

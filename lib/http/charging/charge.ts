@@ -1,4 +1,6 @@
-import type { Decision, Denial, LimitInput, LimitResult } from '../../limiter/decision';
+import type { Decision, Denial, Limit, LimitInput, LimitResult } from '../../limiter/decision';
+import { totalHeld } from '../../limiter/results';
+import { isQuota } from '../../limiter/usage';
 import { after, all, attempt, isThenable, type MaybePromise } from '../../support/async';
 import type { GateRequest } from '../../support/callback';
 import { warnOfCallback } from '../../support/errors';
@@ -9,6 +11,11 @@ import { isNothing } from './keys';
 import { hintFor, limitReason, unavailable, type PlanFields } from './limit-refusal';
 import { reportChange } from './report';
 
+interface Settling {
+  readonly costs: Map<string, number>;
+  done?: MaybePromise<void>;
+}
+
 /** One request's or job's charge in one gate. It keeps the latest decision, and reports each. */
 export class Charge {
   decision: Decision | undefined = undefined;
@@ -16,6 +23,8 @@ export class Charge {
   /** Whether `plan` gave a name, and `planRank` is not just the default. */
   hasNamedPlan = false;
   private askingPlan: MaybePromise<void> = undefined;
+  /** A `settle` that is waiting for its turn, and which later ones may join. */
+  private settling: Settling | undefined = undefined;
   /** The step that is under way, for which the next one waits. */
   private pending: PromiseLike<void> | undefined = undefined;
 
@@ -56,24 +65,54 @@ export class Charge {
   }
 
   /** Reads the usage of the limits that can be worked out. The others' errors go to `onError`. */
-  read(onError?: (error: Error) => void): MaybePromise<void> {
+  read(onError?: (error: Error) => void, atMs?: number): MaybePromise<void> {
     const leaveOut = (error: Error): LimitInput[] => (onError?.(error), []);
     return this.inTurn(() => {
       const each = this.bucket.parts.map((part) => attempt(() => this.resolve(part), leaveOut));
       return after(all(each), (known) => {
         const inputs = known.flat();
-        return inputs.length > 0 ? this.config.limiter.read(inputs) : undefined;
+        return inputs.length > 0 ? this.config.limiter.read(inputs, atMs) : undefined;
       });
     });
   }
 
-  /** Never fails. Unless a step is under way, `decision` shows the refund at once. */
-  refund(): MaybePromise<void> {
-    return this.inTurn(() => {
-      if (!this.decision?.stored?.charged) return undefined;
+  /** Sets the true costs of the limits named. Calls that pile up behind the store leave as one. */
+  settle(costs: ReadonlyMap<string, number>): MaybePromise<void> {
+    const isFirst = this.settling === undefined;
+    const settling: Settling = (this.settling ??= { costs: new Map() });
+    for (const [name, cost] of costs) settling.costs.set(name, cost);
+    if (!isFirst) return settling.done;
+    return (settling.done = this.inTurn(() => {
+      if (this.settling === settling) this.settling = undefined;
+      if (!this.decision || !this.isAdmitted) return undefined;
+      const { results } = this.decision;
+      const wanted = results.map((it) => settling.costs.get(it.input.limit.name) ?? totalHeld(it));
+      this.isRefunded &&= results.every((it, i) => wanted[i] <= totalHeld(it));
+      return this.config.limiter.settle(this.decision, wanted);
+    }));
+  }
+
+  /**
+   * Hands the charge back, and never fails. Unless a step is under way, `decision` shows it at once.
+   *
+   * @param keepsSlots For a request whose work goes on.
+   */
+  refund(keepsSlots = false): MaybePromise<void> {
+    this.settling = undefined;
+    return this.whenCharged((decision) => {
       this.isRefunded = true;
-      return this.config.limiter.refund(this.decision);
+      return this.config.limiter.refund(decision, (limit) => !keepsSlots || !isSlot(limit));
     });
+  }
+
+  /** Frees the slots, and never fails. */
+  release(): MaybePromise<void> {
+    return this.whenCharged((decision) => this.config.limiter.refund(decision, isSlot));
+  }
+
+  /** Leaves the slots to lapse after one more lease, unless they are freed first. */
+  letLapse(): MaybePromise<void> {
+    return this.whenCharged((it) => after(this.config.limiter.letLapse(it), () => undefined));
   }
 
   /** What to tell a caller whose charge was denied. */
@@ -82,17 +121,20 @@ export class Charge {
     const denial = this.decision?.denial as Denial;
     if (denial.reason === 'unavailable') return unavailable(denial.waitSec);
     const result = results[denial.index];
-    const namesPlan = denial.reason === 'too-costly' || result.input.limit.kind === 'quota';
-    return after(namesPlan ? this.planFields() : {}, (plan) => limitReason(denial, result, plan));
+    const { limit } = result.input;
+    const namesPlan = denial.reason === 'too-costly' || isQuota(limit);
+    return after(namesPlan ? this.planFields(limit) : {}, (plan) =>
+      limitReason(denial, result, plan),
+    );
   }
 
-  private planFields(): MaybePromise<PlanFields> {
+  private planFields(limit: Limit): MaybePromise<PlanFields> {
     const { plans, upgradeHint } = this.config;
     return attempt(
       () =>
         after(this.askPlan(), () => {
           const { plan } = this;
-          return { plan, upgrade_hint: hintFor(plan, plans, upgradeHint) };
+          return { plan, upgrade_hint: hintFor(plan, plans, upgradeHint, limit) };
         }),
       (error) => {
         // A ceiling may stand before the authentication that `plan` needs. It still refuses.
@@ -116,6 +158,12 @@ export class Charge {
     }));
   }
 
+  private whenCharged(
+    step: (decision: Decision) => MaybePromise<Decision | undefined>,
+  ): MaybePromise<void> {
+    return this.inTurn(() => (this.decision?.stored?.charged ? step(this.decision) : undefined));
+  }
+
   /** Runs `step` after those before it, and keeps its decision. */
   private inTurn(step: () => MaybePromise<Decision | undefined>): MaybePromise<void> {
     const decided = this.pending ? this.pending.then(step, step) : step();
@@ -133,4 +181,8 @@ export class Charge {
     reportChange(this, before, decision);
     if (decision.refunding !== before?.refunding) return decision.refunding as PromiseLike<void>;
   }
+}
+
+function isSlot({ kind }: Limit): boolean {
+  return kind === 'concurrent';
 }

@@ -1,20 +1,20 @@
-import { DAY_MS, parsePeriod, type Period } from '../../counters/period';
-import { Series } from '../../counters/series';
+import { DAY_MS, parsePeriod } from '../../counters/period';
+import type { Limit, LimitInput } from '../../limiter/decision';
 import { checkStoreHolds } from '../../stores/check-holds';
+import type { StoreAccess } from '../../stores/store-access';
 import { optionError, show } from '../../support/errors';
 import {
+  assertOption,
   checkCallbacks,
   checkChoice,
   checkFields,
   checkName,
-  assertOption,
   isRecord,
   isWhole,
 } from '../../support/options';
-import type { Limit, LimitInput } from '../../limiter/decision';
-import type { StoreAccess } from '../../stores/store-access';
 import type { Addresses } from '../address';
 import { LIMIT_FIELDS, type Amount, type LimitOptions } from './limit-options';
+import { compileWindows, type LimitWindows } from './limit-windows';
 import type { Plans } from './plans';
 
 /** What a limit needs to know of its gate. */
@@ -25,15 +25,15 @@ export interface LimitContext {
 }
 
 /** A limit whose options have been checked. */
-export interface GateLimit extends Limit {
+export interface GateLimit extends Limit, LimitWindows {
   readonly options: LimitOptions;
-  readonly series: Series;
-  /** Where callers without a key are counted, if they may be. */
-  readonly anonymousSeries: Series | undefined;
   readonly needsPlan: boolean;
   /** By the plan's rank. An amount that a function gives is filled in for each request. */
-  readonly amountsByPlan: readonly Pick<LimitInput, 'max' | 'burst'>[];
+  readonly amountsByPlan: readonly Pick<LimitInput, 'max' | 'burst' | 'overage'>[];
 }
+
+/** It becomes part of a header's name. */
+const UNIT = /^[a-z][a-z\d-]{0,31}$/i;
 
 export function isAmount(value: unknown): value is number {
   return isWhole(value) || value === Infinity;
@@ -43,45 +43,51 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   checkName(name, "a limit's name");
   const where = `limit ${show(name)}`;
   checkFields(options, LIMIT_FIELDS, where);
-  const { limit, burst, key, shardBy, anonymous, code, shadow = false } = options;
-  const { algorithm = 'calendar' } = options;
-  checkAmount(limit, `${where}: limit`, gate.plans);
-  const period = parsePeriod(options.per, `${where}: per`);
+  const { concurrent, burst, overage, key, shardBy, anonymous, code, unit } = options;
+  const { shadow = false } = options;
+  const max = concurrent ?? options.limit;
+  checkAmount(max, `${where}: ${concurrent === undefined ? 'limit' : 'concurrent'}`, gate.plans);
+  if (overage !== undefined) checkAmount(overage, `${where}: overage`, gate.plans);
+  const windows = compileWindows([gate.store.gateName, name], options, where);
+  const { series } = windows;
   checkCallbacks({ key, shardBy }, `${where}: `);
-  checkChoice(algorithm, ['calendar', 'sliding', 'token-bucket'], `${where}: algorithm`);
   assertOption(typeof shadow === 'boolean', `${where}: shadow`, 'true or false', shadow);
   if (code !== undefined) checkName(code, `${where}: code`);
   if (anonymous !== undefined) checkChoice(anonymous, ['address'], `${where}: anonymous`);
   if (burst !== undefined) {
     checkAmount(burst, `${where}: burst`, gate.plans);
-    checkChoice(algorithm, ['token-bucket'], `${where} has a burst, so its algorithm`);
+    checkChoice(series.algorithm, ['token-bucket'], `${where} has a burst, so its algorithm`);
   }
-  if (algorithm === 'token-bucket' && period === 'month') {
-    throw optionError(`${where}: a token bucket needs a fixed length; use per: '30d'`);
-  }
+  const isUnit = unit === undefined || (typeof unit === 'string' && UNIT.test(unit));
+  assertOption(isUnit, `${where}: unit`, 'a word of up to 32 letters, digits and hyphens', unit);
 
-  const seriesOf = (...more: string[]): Series =>
-    new Series([gate.store.gateName, name, ...more], period, algorithm);
-  const series = seriesOf();
-  checkStoreHolds(gate.store.store, series, where);
-  if (algorithm !== 'calendar') gate.store.followStoreClock();
+  const amountsByPlan = (gate.plans?.names ?? ['']).map((plan) => ({
+    max: amountFor(max, plan) ?? 0,
+    burst: amountFor(burst, plan),
+    overage: amountFor(overage, plan),
+  }));
+  const { store } = gate.store;
+  const { maxCount = Infinity } = store;
+  checkStoreHolds(store, series, where);
+  for (const amount of amountsByPlan) {
+    const most = amount.max + (isWhole(amount.overage) ? amount.overage : 0);
+    const fits = most <= maxCount || most === Infinity;
+    assertOption(fits, where, `at most ${maxCount}, which is all that this store can count`, most);
+  }
+  if (series.algorithm !== 'calendar') gate.store.followStoreClock();
   return {
+    ...windows,
     name,
     options,
-    series,
-    anonymousSeries: anonymous && seriesOf('address'),
-    kind: isQuota(period) ? 'quota' : 'rate',
     isShadow: shadow,
-    needsPlan: isRecord(limit) || isRecord(burst),
-    amountsByPlan: (gate.plans?.names ?? ['']).map((plan) => ({
-      max: amountFor(limit, plan) ?? 0,
-      burst: amountFor(burst, plan),
-    })),
-    code: code ?? defaultCode(period),
+    unit: unit?.toLowerCase(),
+    needsPlan: [max, burst, overage].some(isRecord),
+    amountsByPlan,
+    code: code ?? defaultCode(windows.kind, options.per as string),
   };
 }
 
-function checkAmount(amount: Amount, option: string, plans: Plans | undefined): void {
+function checkAmount(amount: Amount | undefined, option: string, plans: Plans | undefined): void {
   if (typeof amount === 'function') return;
   const expected = 'a whole number from 0, or Infinity';
   if (!isRecord(amount)) return assertOption(isAmount(amount), option, expected, amount);
@@ -102,12 +108,10 @@ function amountFor(amount: Amount | undefined, plan: string): number | undefined
   return typeof amount === 'number' ? amount : undefined;
 }
 
-function isQuota(period: Period): boolean {
-  return period === 'month' || period >= DAY_MS;
-}
-
-function defaultCode(period: Period): string {
-  if (period === 'month') return 'monthly_quota_exceeded';
-  if (period === DAY_MS) return 'daily_quota_exceeded';
-  return isQuota(period) ? 'quota_exceeded' : 'rate_limited';
+function defaultCode(kind: Limit['kind'], per: string): string {
+  if (kind === 'rate') return 'rate_limited';
+  if (kind === 'concurrent') return 'too_many_concurrent';
+  if (kind === 'lifetime') return 'credits_exhausted';
+  if (per === 'month') return 'monthly_quota_exceeded';
+  return parsePeriod(per, 'per') === DAY_MS ? 'daily_quota_exceeded' : 'quota_exceeded';
 }

@@ -1,26 +1,48 @@
 import type { Limit } from '../../limiter/decision';
 import type { Callback } from '../../support/callback';
-import { codedError, show } from '../../support/errors';
+import { codedError, show, showAll } from '../../support/errors';
 import { checkFields, assertOption, isRecord, isWhole } from '../../support/options';
 import type { Lookup } from './lookups';
 
 type OneCost = number | Callback<number>;
 
+/** What a request has truly cost so far, by limit name. */
+export type TrueCosts<LimitName extends string = string> = {
+  readonly [Name in LimitName]?: number;
+};
+
 /** A whole number from 0 or a function, for every limit; or those by limit name, the rest costing 1. */
 export type Cost<LimitName extends string = string> =
   OneCost | { readonly [Name in LimitName]?: OneCost };
 
-export function checkCost(cost: Cost, limitNames: readonly string[], option: string): void {
-  const checkOne = (value: unknown, name: string): void =>
-    assertOption(
-      isWhole(value) || typeof value === 'function',
-      name,
-      'a whole number from 0',
-      value,
-    );
+/** A concurrency limit has no cost: a request holds one slot. */
+const hasCost = ({ kind }: Limit): boolean => kind !== 'concurrent';
+
+export function namesWithCost(limits: ReadonlyMap<string, Limit>): string[] {
+  return [...limits.values()].filter(hasCost).map(({ name }) => name);
+}
+
+export function checkCost(cost: Cost, limits: ReadonlyMap<string, Limit>, option: string): void {
+  const checkOne = (value: unknown, at: string): void =>
+    assertOption(isWhole(value) || typeof value === 'function', at, 'a whole number from 0', value);
   if (!isRecord(cost)) return checkOne(cost, option);
-  checkFields(cost, limitNames, option);
+  checkFields(cost, namesWithCost(limits), option);
   for (const [name, value] of Object.entries(cost)) checkOne(value ?? 1, `${option}.${name}`);
+}
+
+/** The argument of `settle`, checked against the names of the limits that have a cost. */
+export function trueCostsOf(costs: unknown, names: readonly string[]): Map<string, number> {
+  const fail = (problem: string): Error => codedError('QUOTAGATE_BAD_COST', `settle ${problem}`);
+  if (!isRecord(costs)) throw fail(`takes costs by limit name, not ${show(costs)}`);
+  const entries = Object.entries(costs).map(([name, cost]): [string, number] => {
+    if (!names.includes(name)) {
+      const known = names.length > 0 ? `use one of ${showAll(names)}` : 'the request met no gate';
+      throw fail(`knows no limit ${show(name)} with a cost; ${known}`);
+    }
+    if (isWhole(cost)) return [name, cost];
+    throw fail(`got ${show(cost)} for ${show(name)}, not a whole number from 0`);
+  });
+  return new Map(entries);
 }
 
 export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): Lookup[] {
@@ -34,7 +56,9 @@ export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): L
       );
     },
   });
-  if (typeof cost !== 'object') return cost === undefined ? [] : [lookup(cost, [...limits.keys()])];
+  if (cost === undefined) return [];
+  const indexes = [...limits.keys()].filter((i) => hasCost(limits[i]));
+  if (typeof cost !== 'object') return [lookup(cost, indexes)];
   return limits.flatMap(({ name }, i) =>
     Object.hasOwn(cost, name) ? lookup(cost[name] ?? 1, [i]) : [],
   );

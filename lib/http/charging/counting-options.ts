@@ -3,7 +3,7 @@ import type { Callback } from '../../support/callback';
 import { optionError, show } from '../../support/errors';
 import { areNames, chosenFrom, checkName, assertOption, hasEntries } from '../../support/options';
 import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
-import { LIMIT_FIELDS, type LimitOptions } from './limit-options';
+import { LIMIT_FIELDS, type LimitFields, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
 import type { UpgradeHint } from './limit-refusal';
 
@@ -14,8 +14,9 @@ export type LimitsOptions<LimitName extends string, Plan extends string> =
       limits: Record<LimitName, LimitOptions<Plan>>;
       limit?: undefined;
       per?: undefined;
+      concurrent?: undefined;
       // The rest are wrong here too, but to forbid them would leave `req` untyped after a spread.
-    } & Omit<LimitOptions<Plan>, 'limit' | 'per'>)
+    } & LimitFields<Plan>)
   | (LimitOptions<Plan> & { limits?: undefined });
 
 /** Takes any `string`, which is checked when it is given, but no literal that is not a plan. */

@@ -1,4 +1,5 @@
 import type { AlgorithmName } from '../../counters/counter';
+import type { Instant } from '../../counters/instant';
 import type { Duration } from '../../counters/period';
 import type { Callback } from '../../support/callback';
 import type { KeyAnswer } from './keys';
@@ -7,24 +8,51 @@ import type { KeyAnswer } from './keys';
 export type Amount<Plan extends string = string> =
   number | Callback<number> | ([Plan] extends [never] ? never : Readonly<Record<Plan, number>>);
 
-export interface LimitOptions<Plan extends string = string> {
-  /** How much a caller may spend in one window. `Infinity` is unlimited. */
-  limit: Amount<Plan>;
-  /**
-   * The window. Named ones follow the UTC calendar; lengths such as `'15m'` are aligned to the
-   * epoch. A day or longer makes this a quota; anything shorter, a rate.
-   */
-  per: Duration | 'month';
+/** A limit on what is spent in a window, or on how many requests run at once. */
+export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
+  (
+    | {
+        /** How much a caller may spend in one window. `Infinity` is unlimited. */
+        limit: Amount<Plan>;
+        /**
+         * The window. Named ones follow the calendar; lengths such as `'15m'` are aligned to the
+         * epoch. A day or longer makes this a quota; anything shorter, a rate. `'lifetime'` never
+         * resets, as for prepaid credits.
+         */
+        per: Duration | 'month' | 'lifetime';
+        concurrent?: undefined;
+      }
+    | {
+        /** How many of a caller's requests may be under way at once. Each holds one slot. */
+        concurrent: Amount<Plan>;
+        limit?: undefined;
+        per?: undefined;
+      }
+  );
+
+export interface LimitFields<Plan extends string = string> {
   /** Whose counter this is: a string or a number. Default: the client's address. */
   key?: Callback<KeyAnswer>;
   /** Count a request with no `key` by its address. Default: such a request is an error. */
   anonymous?: 'address';
-  /** Replaces `error` in this limit's 429. */
+  /** Replaces `error` in this limit's refusal. */
   code?: string;
   /** `'sliding'` and `'token-bucket'` spread the limit over time. Default: `'calendar'`. */
-  algorithm?: AlgorithmName;
+  algorithm?: Exclude<AlgorithmName, 'concurrent'>;
   /** The size of a token bucket: the most that can be spent at once. Default: `limit`. */
   burst?: Amount<Plan>;
+  /** How much more than `limit` is admitted, to be invoiced apart. Default: none. */
+  overage?: Amount<Plan>;
+  /** The IANA zone whose midnight starts days and months. Default: UTC. */
+  timeZone?: string | Callback<string>;
+  /** The moment from which a caller's months, or runs of days, are counted. */
+  anchor?: Callback<Instant>;
+  /** How long after its end a window can be read by `gate.usage(caller, { at })`. Default: not at all. */
+  keep?: Duration;
+  /** How long a slot outlives a process that stops renewing it. Default: `'30s'`. */
+  lease?: Duration;
+  /** What is counted, such as `'tokens'`. The limit then has headers of its own. */
+  unit?: string;
   /** Count and emit `shadowRefused`, but refuse nobody and send no headers. Default: false. */
   shadow?: boolean;
   /**
@@ -39,11 +67,18 @@ export interface LimitOptions<Plan extends string = string> {
 export const LIMIT_FIELDS = [
   'limit',
   'per',
+  'concurrent',
   'key',
   'anonymous',
   'code',
   'algorithm',
   'burst',
+  'overage',
+  'timeZone',
+  'anchor',
+  'keep',
+  'lease',
+  'unit',
   'shadow',
   'shardBy',
   'description',

@@ -1,5 +1,5 @@
 import type { RefusalReason } from '../../support/refusal';
-import type { Denial, LimitResult } from '../../limiter/decision';
+import type { Denial, Limit, LimitResult } from '../../limiter/decision';
 import type { Plans } from './plans';
 import { rfc3339 } from '../../limiter/usage';
 
@@ -30,15 +30,27 @@ export function limitReason(
   { input, capacity: limit, used, resetMs }: LimitResult,
   { plan, upgrade_hint }: PlanFields,
 ): RefusalReason {
-  if (denial.reason === 'too-costly') {
-    const { cost } = input;
-    const message = `This request costs ${cost}, which is more than the whole limit of ${limit}.`;
-    return { status: 403, error: 'cost_exceeds_limit', message, plan, limit, cost, upgrade_hint };
+  const { cost } = input;
+  const { name: limit_name, code: error, kind, unit } = input.limit;
+  const spent = `${used} of ${limit}${unit ? ` ${unit}` : ''} used`;
+  if (kind === 'lifetime') {
+    const message = `This request costs ${cost}, which is more than is left: ${spent}.`;
+    return { status: 402, error, message, limit_name, plan, limit, used, cost, upgrade_hint };
   }
-  const reason = rateLimited(denial.waitSec, input.limit.code);
-  if (input.limit.kind === 'rate') return reason;
+  if (denial.reason === 'too-costly') {
+    const message = `This request costs ${cost}, which is more than the whole limit of ${limit}.`;
+    const error = 'cost_exceeds_limit';
+    return { status: 403, error, message, limit_name, plan, limit, cost, upgrade_hint };
+  }
+  const reason = rateLimited(denial.waitSec, error);
+  reason.limit_name = limit_name;
+  if (kind === 'rate') return reason;
+  if (kind === 'concurrent') {
+    const message = `Too many requests at once: the limit is ${limit}. Try again when one has ended.`;
+    return { ...reason, message, limit };
+  }
   const reset = rfc3339(resetMs);
-  const message = `This request exceeds the quota: ${used} of ${limit} used. It resets at ${reset}.`;
+  const message = `This request exceeds the quota: ${spent}. It resets at ${reset}.`;
   return { ...reason, message, plan, limit, used, reset, upgrade_hint };
 }
 
@@ -46,11 +58,13 @@ export function hintFor(
   plan: string | undefined,
   plans: Plans | undefined,
   hint: UpgradeHint | undefined,
+  { kind }: Limit,
 ): string | undefined {
   if (typeof hint === 'function') return plan === undefined ? undefined : hint(plan);
   if (plans === undefined) return hint;
   if (plan === undefined || plan === plans.names.at(-1)) return undefined;
-  return hint ?? 'Upgrade your plan for a higher limit.';
+  // Credits are bought, whatever the plan.
+  return hint ?? (kind === 'lifetime' ? undefined : 'Upgrade your plan for a higher limit.');
 }
 
 function seconds(count: number): string {

@@ -1,3 +1,5 @@
+import { INSTANT_FORMS, parseInstant } from '../../counters/instant';
+import { TimeZone } from '../../counters/time-zone';
 import type { LimitInput } from '../../limiter/decision';
 import { isThenable, type MaybePromise } from '../../support/async';
 import type { Callback, GateRequest } from '../../support/callback';
@@ -5,6 +7,7 @@ import { codedError, show } from '../../support/errors';
 import type { Addresses } from '../address';
 import { isAmount, type GateLimit } from './compile-limit';
 import { isNothing, keyOf, withAuthHint } from './keys';
+import { ZONE_FORM } from './limit-windows';
 
 /** Asks one of the app's callbacks, and puts its answer among the inputs. */
 export interface Lookup {
@@ -35,28 +38,45 @@ export function lookUp(
 
 /** Whose counter `limit` uses, and how much it allows. Its input is at `index`. */
 export function limitLookups(limit: GateLimit, index: number, addresses: Addresses): Lookup[] {
-  const { key, shardBy, limit: max, burst } = limit.options;
+  const { key, shardBy, concurrent, burst, overage, timeZone, anchor } = limit.options;
+  const max = concurrent ?? limit.options.limit;
   const where = `limit ${show(limit.name)}`;
   const fix =
     "Mount the gate after authentication, or set anonymous: 'address' for callers with no key";
-  const noKey = (option: string) => (what: string) =>
+  const noKeyFrom = (option: string) => (what: string) =>
     codedError('QUOTAGATE_NO_KEY', `${option} of ${where} ${what}. ${fix}`);
+  const [noKey, noShard] = [noKeyFrom('key'), noKeyFrom('shardBy')];
 
   const keyLookup: Lookup = {
-    ask: key && !addresses.areKeyedBy(key) ? withAuthHint(key, noKey('key')) : addresses.of,
+    ask: key && !addresses.areKeyedBy(key) ? withAuthHint(key, noKey) : addresses.of,
     take(answer, inputs, req) {
       const input = inputs[index];
       const isAnonymous = limit.anonymousSeries && isNothing(answer);
       if (isAnonymous) input.series = limit.anonymousSeries;
-      input.shard = input.key = isAnonymous ? addresses.of(req) : keyOf(answer, noKey('key'));
+      input.key = isAnonymous ? addresses.of(req) : keyOf(answer, noKey);
     },
   };
-  const shardLookup = (ask: Callback<unknown>): Lookup => ({
-    // A caller without a key is placed by the address that it is counted by.
-    ask: (req, inputs) => (inputs[index].series === limit.series ? ask(req) : inputs[index].key),
-    take: (answer, inputs) => void (inputs[index].shard = keyOf(answer, noKey('shardBy'))),
-  });
-  const amountLookup = (field: 'max' | 'burst', ask: Callback<number>): Lookup => ({
+  /** A caller without a key is not asked: the address places it, and it has no calendar of its own. */
+  const callerLookup = (
+    given: Callback<unknown>,
+    explain: (what: string) => Error,
+    take: (answer: unknown, input: LimitInput) => void,
+  ): Lookup => {
+    const ask = withAuthHint(given, explain);
+    return {
+      ask: (req, inputs) => (inputs[index].series === limit.series ? ask(req) : undefined),
+      take: (answer, inputs) =>
+        inputs[index].series === limit.series && take(answer, inputs[index]),
+    };
+  };
+  const badZone = (what: string): Error =>
+    codedError(
+      'QUOTAGATE_BAD_TIME_ZONE',
+      `timeZone of ${where} ${what}; it must give ${ZONE_FORM}`,
+    );
+  const badAnchor = (what: string): Error =>
+    codedError('QUOTAGATE_BAD_ANCHOR', `anchor of ${where} ${what}; it must give ${INSTANT_FORMS}`);
+  const amountLookup = (field: 'max' | 'burst' | 'overage', ask: Callback<number>): Lookup => ({
     ask: (req) => ask(req),
     take(answer, inputs) {
       if (isAmount(answer)) return void (inputs[index][field] = answer);
@@ -68,6 +88,18 @@ export function limitLookups(limit: GateLimit, index: number, addresses: Address
     keyLookup,
     typeof max === 'function' && amountLookup('max', max),
     typeof burst === 'function' && amountLookup('burst', burst),
-    shardBy !== undefined && shardLookup(withAuthHint(shardBy, noKey('shardBy'))),
+    typeof overage === 'function' && amountLookup('overage', overage),
+    shardBy !== undefined &&
+      callerLookup(shardBy, noShard, (answer, input) => (input.shard = keyOf(answer, noShard))),
+    typeof timeZone === 'function' &&
+      callerLookup(timeZone, badZone, (answer, input) => {
+        input.timeZone = TimeZone.named(answer);
+        if (input.timeZone === undefined) throw badZone(`gave ${show(answer)}`);
+      }),
+    anchor !== undefined &&
+      callerLookup(anchor, badAnchor, (answer, input) => {
+        input.anchorMs = parseInstant(answer);
+        if (input.anchorMs === undefined) throw badAnchor(`gave ${show(answer)}`);
+      }),
   ].filter((lookup) => lookup !== false);
 }

@@ -1,5 +1,5 @@
 import type { Decision, LimitResult } from '../../limiter/decision';
-import { usageOfResult } from '../../limiter/usage';
+import { isQuota, usageOfResult } from '../../limiter/usage';
 import type { GateRequest } from '../../support/callback';
 import type { Refusal } from '../../support/refusal';
 import type { Charge } from './charge';
@@ -17,7 +17,7 @@ export function reportChange(charge: Charge, before: Decision | undefined, now: 
     if (result.wouldRefuse && !earlier?.wouldRefuse) {
       events.emit('shadowRefused', { ...limitEvent(charge, result), cost: input.cost });
     }
-    if (input.limit.kind !== 'quota' || input.limit.isShadow) return;
+    if (!isQuota(input.limit) || input.limit.isShadow) return;
     const added = held - (earlier?.window.id === window.id ? earlier.held : 0);
     for (const percent of [80, 100] as const) {
       const mark = (capacity * percent) / 100;

@@ -1,0 +1,97 @@
+import { GRACE_MS, type Window } from './counter';
+import { addMonths, DAY_MS, windowStart } from './period';
+import { Series } from './series';
+import type { TimeZone } from './time-zone';
+
+/** How much later than in UTC the same date, or the same anchored month, can end in some zone. */
+const DATE_SLACK_MS = DAY_MS;
+const ANCHOR_SLACK_MS = 5 * DAY_MS;
+const MAX_IDS = 1000;
+
+/**
+ * Days or months that begin at local midnight. A window is named by its dates, just as in UTC, so a
+ * caller who changes zone finds the same count for the same date.
+ */
+export class ZonedSeries extends Series {
+  private readonly latest = new WeakMap<TimeZone, Window>();
+
+  constructor(names: readonly string[], period: number | 'month', keepMs: number) {
+    super(names, period, 'calendar', 1, keepMs + DATE_SLACK_MS);
+  }
+
+  override at(nowMs: number, zone?: TimeZone): Window {
+    if (zone === undefined) return super.at(nowMs);
+    const latest = this.latest.get(zone);
+    if (latest && nowMs >= latest.startMs && nowMs < latest.endMs) return latest;
+    const localMs = zone.localTime(nowMs);
+    const start = (shift: number): number => zone.instant(windowStart(this.period, localMs, shift));
+    const [shift, startMs, endMs] = locate(start, 0, nowMs);
+    const window = { ...this.shifted(localMs, shift), startMs, endMs };
+    this.latest.set(zone, window);
+    return window;
+  }
+}
+
+/**
+ * Months, or runs of days, counted from each caller's own anchor. A window is named by the day on
+ * which it would start in UTC, whatever the zone, so any number of callers share a few names. The
+ * anchor itself goes into the counter's key.
+ */
+export class AnchoredSeries extends Series {
+  private readonly ids = new Map<number, string>();
+
+  constructor(names: readonly string[], period: number | 'month', keepMs: number) {
+    super([...names, 'anchored'], period, 'calendar', 1, keepMs + ANCHOR_SLACK_MS);
+  }
+
+  override at(nowMs: number, zone?: TimeZone, anchorMs = 0): Window {
+    const { period } = this;
+    const advance = (fromMs: number, count: number): number =>
+      typeof period === 'number' ? fromMs + count * period : addMonths(fromMs, count);
+    const localMs = zone?.localTime(anchorMs) ?? anchorMs;
+    const start = (count: number): number =>
+      zone && count !== 0 ? zone.instant(advance(localMs, count)) : advance(anchorMs, count);
+    const [usualMs, longestMs] =
+      typeof period === 'number' ? [period, period] : [30.436_875 * DAY_MS, 31 * DAY_MS];
+    const [count, startMs, endMs] = locate(start, Math.floor((nowMs - anchorMs) / usualMs), nowMs);
+    const day = Math.floor(advance(anchorMs, count) / DAY_MS);
+    const id = this.idOf(day);
+    const expiresMs = day * DAY_MS + longestMs + this.keepMs + GRACE_MS;
+    return {
+      id,
+      previousId: id,
+      algorithm: 'calendar',
+      startMs,
+      endMs,
+      nextEndMs: endMs,
+      expiresMs,
+    };
+  }
+
+  /** One string for each name, which a store's Map then need not hash again. */
+  private idOf(day: number): string {
+    let id = this.ids.get(day);
+    if (id === undefined) {
+      if (this.ids.size >= MAX_IDS) this.ids.clear();
+      this.ids.set(day, (id = [this.id, (day * DAY_MS) / 1000].join(':')));
+    }
+    return id;
+  }
+}
+
+/** Finds the window that holds `nowMs`, from a guess at its number. */
+function locate(
+  start: (number: number) => number,
+  guess: number,
+  nowMs: number,
+): [number: number, startMs: number, endMs: number] {
+  let number = guess;
+  let startMs = start(number);
+  while (nowMs < startMs) startMs = start(--number);
+  let endMs = start(number + 1);
+  while (nowMs >= endMs) {
+    startMs = endMs;
+    endMs = start(++number + 1);
+  }
+  return [number, startMs, endMs];
+}

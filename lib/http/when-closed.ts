@@ -1,0 +1,19 @@
+import type { ServerResponse } from 'node:http';
+
+/** Calls `listener` once the response is over, or the client has gone. */
+export function whenClosed(res: ServerResponse, listener: () => void): void {
+  if (res.closed) return listener();
+  if (res.socket) return void res.on('close', listener);
+  // A pipelined response that is still waiting for its turn is not told when the client goes.
+  const { socket } = res.req;
+  if (socket.destroyed) return listener();
+  let isOver = false;
+  const onClose = (): void => {
+    if (isOver) return;
+    isOver = true;
+    socket.off('close', onClose).setMaxListeners(socket.getMaxListeners() - 1);
+    listener();
+  };
+  socket.setMaxListeners(socket.getMaxListeners() + 1).on('close', onClose);
+  res.on('close', onClose);
+}
