@@ -11,8 +11,10 @@ export function mapStore(): Store {
   }
 
   function add(counter: Counter, amount: number, nowMs: number): number {
+    const id = counterId(counter);
     const used = Math.max(0, get(counter, nowMs) + amount);
-    counts.set(counterId(counter), { used, expiresMs: counter.window.expiresMs });
+    const expiresMs = Math.max(counter.window.expiresMs, counts.get(id)?.expiresMs ?? 0);
+    counts.set(id, { used, expiresMs });
     return used;
   }
 

@@ -7,7 +7,8 @@ import type { MaybePromise } from '../support/async';
  *
  * Name a counter with `counterId(counter)`. One that was never charged holds 0. `nowMs` is the
  * gate's clock, which may be far from the store's own: keep a counter for
- * `counter.window.expiresMs - nowMs` from now, and then let it go.
+ * `counter.window.expiresMs - nowMs` from now, or as long as an earlier charge asked if that is
+ * longer, and then let it go.
  */
 export interface Store {
   /**
@@ -42,6 +43,12 @@ export interface Store {
    * It must be quick, and give a bounded number of names. Default: the store is one part.
    */
   partitionOf?(counter: Counter): string | number;
+
+  /**
+   * For a store whose calls take several round trips: how many replies it has had. While this
+   * grows, a slow call is no outage.
+   */
+  readonly replyCount?: number;
 
   /** The store's own time, in epoch ms, by which processes with different clocks can agree. */
   time?(): PromiseLike<number>;

@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { buildSync } from 'esbuild';
 import { counterId, memoryStore, quotagate } from 'quotagate';
 import { flexibleStore } from 'quotagate/flexible';
 import { checkStore } from 'quotagate/testing';
@@ -17,8 +19,12 @@ test.each([
 
 describeStores((kind, server) => {
   test('the store passes checkStore', async () => {
-    const { store } = await connect(kind, server().port);
-    expect(await checkStore(store)).toHaveLength(kind === 'PostgreSQL' ? 11 : 24);
+    const opened = [];
+    for (let i = 0; i < 4; i++) opened.push(await connect(kind, server().port));
+    let next = 0;
+    expect(await checkStore(() => opened[next++ % 4].store)).toHaveLength(
+      kind === 'PostgreSQL' ? 11 : 24,
+    );
   });
 });
 
@@ -86,6 +92,32 @@ describe('checkStore fails a store that', () => {
       changing((c) => ({ ...c, key: c.key.toLowerCase() })),
     ],
     [
+      'rounds large counts',
+      'counts exactly up to its largest number',
+      (good) => ({
+        ...changing((c) => ({ ...c, cost: Math.fround(c.cost) }))(good),
+        maxCount: 2 ** 40,
+      }),
+    ],
+    [
+      'counts slots without knowing their holders',
+      'concurrent: admits holders up to the limit',
+      () => ({ algorithms: ['concurrent'] }),
+    ],
+    [
+      "offers the whole interface but keeps a counter's first expiry",
+      "extends a counter's life",
+      (good) => {
+        const windows = new Map();
+        const first = ({ window }) =>
+          windows.get(window.id) ?? windows.set(window.id, window).get(window.id);
+        return {
+          ...changing((c) => ({ ...c, window: first(c) }))(good),
+          algorithms: ['concurrent'],
+        };
+      },
+    ],
+    [
       'claims an algorithm that it lacks',
       'sliding: agrees with the reference',
       () => ({ algorithms: ['sliding'] }),
@@ -94,6 +126,52 @@ describe('checkStore fails a store that', () => {
     const good = mapStore();
     await expect(checkStore({ ...good, ...breaks(good) })).rejects.toThrow(`- ${check}`);
   });
+});
+
+test('checkStore races separate objects, whose queues hide a read before a write', async () => {
+  const shared = inMemory();
+  const add = async (key, points, options) => {
+    const held = (await shared.get(key))?.consumedPoints ?? 0;
+    return shared.set(key, held + points, options.customDuration);
+  };
+  const limiter = {
+    penalty: add,
+    reward: (key, points, options) => add(key, -points, options),
+    get: (key) => shared.get(key),
+    delete: (key) => shared.delete(key),
+  };
+  await expect(checkStore(() => flexibleStore(limiter))).rejects.toThrow(
+    '- is atomic when charges race',
+  );
+});
+
+test('bundled and minified, flexibleStore knows each backend as it does unbundled', () => {
+  const contents = `
+    const flexible = require('rate-limiter-flexible');
+    const { flexibleStore } = require('quotagate/flexible');
+    const options = { storeClient: {}, storeType: 'pool', schema: {}, tableCreated: true, points: 1, duration: 1 };
+    const outcomes = ['Memory', 'Postgres', 'MySQL', 'Drizzle', 'Redis', 'DrizzleNonAtomic', 'RedisNonAtomic', 'Memcache', 'Etcd'].map((name) => {
+      try {
+        const { maxLifetimeMs, maxCount } = flexibleStore(new flexible['RateLimiter' + name](options));
+        return maxLifetimeMs < Infinity ? '24 days' : maxCount < 2 ** 31 ? '32 bits' : 'fit';
+      } catch (error) {
+        return /non-atomic|Memcached|etcd|$/.exec(error.message)[0];
+      }
+    });
+    console.log(outcomes.join());`;
+  const stdin = { contents, resolveDir: process.cwd() };
+  const [bundle] = buildSync({
+    stdin,
+    bundle: true,
+    minify: true,
+    platform: 'node',
+    write: false,
+  }).outputFiles;
+  for (const input of [contents, bundle.text]) {
+    expect(execFileSync(process.execPath, { input, encoding: 'utf8' }).trim()).toBe(
+      '24 days,32 bits,32 bits,32 bits,fit,non-atomic,non-atomic,Memcached,etcd',
+    );
+  }
 });
 
 describe('flexibleStore refuses at set-up', () => {

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import express from 'express';
-import { quotagate, uncounted } from 'quotagate';
+import { memoryStore, quotagate, uncounted } from 'quotagate';
 import { redisStore } from 'quotagate/redis';
+import { newCounter, NOW_MS } from '../support/counters';
 import { byKey, clockAt, later, send, serve, statuses, tally } from '../support/http';
 import { connect, describeStores, load, patient, startApp } from '../support/shared';
 
@@ -99,6 +100,64 @@ describeStores((kind, server) => {
     expect(await statuses(2, (i) => [one, other][i].get('/'))).toEqual([200, 429]);
   });
 
+  test('an overflow fails its own call, changes nothing, and spares the calls beside it', async () => {
+    const { store } = await connect(kind, server().port);
+    const most = store.maxCount ?? Number.MAX_SAFE_INTEGER;
+    const [full, other] = [newCounter({ limit: Infinity }), newCounter({ key: 'b', shard: 'b' })];
+    await store.charge([{ ...full, cost: most - 1 }], NOW_MS);
+    const charges = [[other, { ...full, cost: 3 }], [{ ...other, key: 'c' }]];
+    expect(await Promise.allSettled(charges.map((one) => store.charge(one, NOW_MS)))).toMatchObject(
+      [
+        { reason: { rejected: 'counter', message: expect.stringContaining(`would pass ${most}`) } },
+        { value: { charged: true, used: [1] } },
+      ],
+    );
+    expect(await store.read([other, full], NOW_MS)).toEqual([0, most - 1]);
+  });
+
+  if (kind !== 'PostgreSQL') {
+    test.each([1, 2, 3])(
+      'batches of every kind of call agree with memory (seed %i)',
+      async (seed) => {
+        const [{ store }, memory] = [await connect(kind, server().port), memoryStore()];
+        const pick = (below) => (seed = (seed * 48_271) % 2_147_483_647) % below;
+        const scale = [1, 1e6 + 7, 1e11 + 3][seed - 1];
+        const limits = ['calendar', 'sliding', 'token-bucket', 'concurrent'].map((algorithm) =>
+          newCounter({}, algorithm),
+        );
+        const counterOf = (limit, key) => {
+          const unit = limit.window.algorithm === 'concurrent' ? 1 : scale;
+          const [cost, most] = [
+            pick(4) && unit === 1 ? 1 : pick(4) * unit,
+            [3, 9, Infinity][pick(3)] * unit,
+          ];
+          const slotCost = limit.window.algorithm === 'concurrent' ? Math.min(1, cost) : cost;
+          return {
+            ...limit,
+            key,
+            cost: slotCost,
+            limit: most,
+            refill: 9 * unit,
+            holder: `${pick(6)}`,
+          };
+        };
+        for (let nowMs = NOW_MS; nowMs < NOW_MS + 60_000; nowMs += 1 + pick(4000)) {
+          const calls = Array.from({ length: 1 + pick(3) * pick(8) }, () => {
+            const key = `${pick(2)}`;
+            const method = pick(3) ? 'charge' : ['refund', 'refund', 'read', 'reset'][pick(4)];
+            const counters = limits
+              .filter((_, i) => i === 0 || pick(2))
+              .map((one) => counterOf(one, key));
+            return (on) => on[method](counters, nowMs);
+          });
+          const plain = (result) => (result?.used ? [result.charged, result.used] : result);
+          const got = await Promise.all(calls.map((call) => call(store)));
+          expect(got.map(plain)).toEqual(calls.map((call) => plain(call(memory))));
+        }
+      },
+    );
+  }
+
   test('a refund is in the store before the answer leaves', async () => {
     const { store } = await connect(kind, server().port);
     const slow = Object.create(store);
@@ -153,7 +212,10 @@ describeStores((kind, server) => {
     const { client } = await connect('ioredis', server().port);
     await client.call('CONFIG', 'RESETSTAT');
     return async () =>
-      Number(/cmdstat_evalsha:calls=(\d+)/.exec(await client.info('commandstats'))[1]);
+      [...(await client.info('commandstats')).matchAll(/cmdstat_eval(?:sha)?:calls=(\d+)/g)].reduce(
+        (sum, [, calls]) => sum + Number(calls),
+        0,
+      );
   }
 
   test('requests of one turn share bounded script calls', async () => {
@@ -168,6 +230,7 @@ describeStores((kind, server) => {
       together,
       quotagate({ ...patient(), store, limits, now: clockAt().now }),
     );
+    await store.time(); // The first call also checks the app's permissions.
     const scriptCalls = await watch();
     expect(tally(await load(128, 128, () => api.url))).toEqual({ 200: 100, 429: 28 });
     expect(await scriptCalls()).toBe(2);

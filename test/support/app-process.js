@@ -11,7 +11,8 @@ async function main({ kind, port, nowMs, gate: options }) {
     limit.key = (req) => `${name}-${req.get('x-key')}`;
   }
   const gate = quotagate({ ...options, store, now: () => nowMs });
-  gate.on('storeDown', () => {});
+  const outages = [];
+  gate.on('storeDown', ({ error }) => outages.push(error.message));
   const lockout = gate.lockout('login', {
     attempts: 5,
     within: '15m',
@@ -21,6 +22,7 @@ async function main({ kind, port, nowMs, gate: options }) {
   });
   const server = express()
     .get('/usage', async (req, res) => res.json(await gate.usage(req)))
+    .get('/outages', (_req, res) => res.json(outages))
     .get('/login', lockout, (_req, res) => setTimeout(() => res.sendStatus(401), 20))
     .get('/', gate, (_req, res) => res.end())
     .listen({ port: 0, host: '127.0.0.1', backlog: 4096 }, () =>

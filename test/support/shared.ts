@@ -2,11 +2,20 @@ import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { Agent, get } from 'node:http';
+import { connect as connectSocket, createServer } from 'node:net';
 import { later } from './http';
-import { hasPostgres, hasRedis, startCluster, startPostgres, startRedis } from './servers';
+import {
+  hasPgBouncer,
+  hasPostgres,
+  hasRedis,
+  startCluster,
+  startPostgres,
+  startRedis,
+} from './servers';
 import { open } from './stores';
 
 export const describeRedis = hasRedis ? describe : describe.skip;
+export const describePgBouncer = hasPostgres && hasPgBouncer ? describe : describe.skip;
 export const describePostgres = hasPostgres ? describe : describe.skip;
 
 const SERVERS = [
@@ -46,6 +55,29 @@ export async function startApp(kind, port, gate) {
   later(() => child.kill('SIGKILL'));
   const [appPort] = await once(child, 'message');
   return { child, url: `http://127.0.0.1:${appPort}`, stop: () => (child.disconnect(), exited) };
+}
+
+/**
+ * Stands before a server, whose port may be a function. `intercept(bytes, direction)` sees all that
+ * passes, and gives true to cut the connection instead.
+ */
+export async function startProxy(port, intercept) {
+  const proxy = createServer((inner) => {
+    const outer = connectSocket(typeof port === 'function' ? port() : port, '127.0.0.1');
+    for (const [from, to, direction] of [
+      [inner, outer, 'request'],
+      [outer, inner, 'reply'],
+    ] as any) {
+      from
+        .setNoDelay()
+        .on('error', () => {})
+        .on('close', () => to.destroy());
+      from.on('data', (bytes) => (intercept(bytes, direction) ? from.destroy() : to.write(bytes)));
+    }
+  }).listen(0, '127.0.0.1');
+  await once(proxy, 'listening');
+  later(() => void proxy.close());
+  return (proxy.address() as any).port;
 }
 
 /** Sends `count` GETs from `callers` connections at once. Gives each one's status. */

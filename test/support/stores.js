@@ -49,7 +49,7 @@ const open = {
       const options = { storeClient: client, tableName: 'counters', points: 1, duration: 1 };
       limiter = new RateLimiterPostgres(options, (error) => (error ? reject(error) : resolve()));
     });
-    return { client, ready, store: flexibleStore(limiter), close: () => client.end() };
+    return { client, limiter, ready, store: flexibleStore(limiter), close: () => client.end() };
   },
 };
 

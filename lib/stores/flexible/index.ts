@@ -23,6 +23,7 @@ class FlexibleStore implements Store, PartialStore {
   readonly maxLifetimeMs: number;
   readonly maxCount: number;
   readonly timeoutMs: number;
+  replyCount = 0;
   private readonly adder: Adder;
 
   constructor(
@@ -83,12 +84,16 @@ class FlexibleStore implements Store, PartialStore {
 
   private async held(counter: Counter): Promise<number> {
     const points = await this.limiter.get(keyOf(counter));
+    this.replyCount++;
     return Math.max(0, Number(points?.consumedPoints ?? 0));
   }
 
   private add(counter: Counter, amount: number, nowMs: number): Promise<number> {
     const lifetimeSec = Math.max(1, Math.ceil((counter.window.expiresMs - nowMs) / 1000));
-    return this.adder.add(keyOf(counter), amount, lifetimeSec);
+    return this.adder.add(keyOf(counter), amount, lifetimeSec).then((total) => {
+      this.replyCount++;
+      return total;
+    });
   }
 
   /** Puts back whatever part of `amount` took the counter below zero. */

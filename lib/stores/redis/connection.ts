@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { asError } from '../../support/async';
 import { accessRejection } from '../rejection';
 import type { ClientAdapter } from './clients';
-import { ACCESS_CHECK, type Script } from './script';
+import { ACCESS_CHECK, type Call } from './script';
 
 const DENIED = /\b(WRONGPASS|NOAUTH|NOPERM|ACL)\b|invalid password|can't run this command/;
 
@@ -50,22 +50,26 @@ export class Connection {
     this.denials = watchDenials(client.events);
   }
 
-  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
-    if (this.hasAccess) return this.send(script, keys, args);
-    return this.checkAccess(`${keys[0]}:check`).then(() => this.send(script, keys, args));
+  /** @param isNew The server may lack the script, which would cost a second round trip. */
+  run(call: Call, isNew: boolean): Promise<unknown> {
+    if (this.hasAccess) return this.send(call, isNew);
+    return this.checkAccess(`${call.keys[0]}:check`).then(() => this.send(call, isNew));
   }
 
-  private send(script: Script, keys: string[], args: string[], tries = 1): Promise<unknown> {
-    const { client } = this;
-    return client.run('evalsha', script.sha, keys, args).catch(async (error: unknown) => {
+  private send(call: Call, isNew: boolean, tries = 1): Promise<unknown> {
+    const { script, keys, args } = call;
+    const reply = isNew
+      ? this.client.run('eval', script.source, keys, args)
+      : this.client.run('evalsha', script.sha, keys, args);
+    return reply.catch(async (error: unknown) => {
       const { message } = asError(error);
-      // Any server may lose its scripts at any time, so nothing is remembered about which have it.
-      if (message?.includes('NOSCRIPT')) return client.run('eval', script.source, keys, args);
+      // Any server may lose its scripts at any time.
+      if (message?.includes('NOSCRIPT') && !isNew) return this.send(call, true, tries);
       if (!message?.startsWith('TRYAGAIN') || tries === MIGRATION_TRIES) {
         throw isDenial(error) ? accessRejection(asError(error)) : error;
       }
       await sleep(MIGRATION_GAP_MS);
-      return this.send(script, keys, args, tries + 1);
+      return this.send(call, isNew, tries + 1);
     });
   }
 
@@ -85,7 +89,10 @@ export class Connection {
   private async runCheck(key: string): Promise<void> {
     this.checksUnderWay++;
     try {
-      await this.client.run('eval', ACCESS_CHECK.source, [key], []);
+      await Promise.all([
+        this.client.run('eval', ACCESS_CHECK.source, [key], []),
+        this.client.run('evalsha', ACCESS_CHECK.sha, [key], []),
+      ]);
       this.hasAccess = true;
       this.denials.latest = undefined;
     } finally {

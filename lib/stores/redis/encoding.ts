@@ -3,7 +3,7 @@ import type { Outcomes } from '../batch-queue';
 import type { Operation } from '../operation';
 import { overflowRejection, unreadableRejection } from '../rejection';
 import type { ChargeResult } from '../store';
-import { ALGORITHMS, BATCH, KINDS, SINGLE, STATUS, type Script } from './script';
+import { ALGORITHMS, BATCH, KINDS, SINGLE, STATUS, type Call } from './script';
 
 const TALLY_WIDTH = { calendar: 1, sliding: 2, 'token-bucket': 3, concurrent: 1 } as const;
 
@@ -17,13 +17,6 @@ interface WindowUse {
   readonly places: Map<string, number>;
   /** What its last counter asked. The next one nearly always asks the same. */
   term?: { readonly counter: Counter; readonly nowMs: number; readonly place: number };
-}
-
-/** One script call, as script.ts describes it. */
-export interface Call {
-  readonly script: Script;
-  readonly keys: string[];
-  readonly args: string[];
 }
 
 /** @param number The call's number, or 0 if it only reads. */

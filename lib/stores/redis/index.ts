@@ -39,7 +39,10 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     async time() {
       // The key only picks a node. It moves on until one answers, and then keeps to that clock.
       const key = timeKey++;
-      const reply = await connection.run(TIME, [`${prefix}{${key}}v1:time`], []);
+      const reply = await connection.run(
+        { script: TIME, keys: [`${prefix}{${key}}v1:time`], args: [] },
+        true,
+      );
       timeKey = key;
       return Number(String(reply));
     },

@@ -7,6 +7,12 @@ export interface Script {
   readonly sha: string;
 }
 
+export interface Call {
+  readonly script: Script;
+  readonly keys: string[];
+  readonly args: string[];
+}
+
 function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }

@@ -6,6 +6,7 @@ import { retryable } from '../retry';
 import type { ChargeResult } from '../store';
 import type { Connection } from './connection';
 import { decode, encode } from './encoding';
+import type { Script } from './script';
 
 /**
  * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
@@ -13,16 +14,19 @@ import { decode, encode } from './encoding';
  */
 export function redisQueue(connection: Connection, prefix: string): OperationQueue {
   const receipts = new Receipts(prefix);
+  const scriptsSent = new Set<Script>();
   let lastCall = 0;
 
   function send(operations: readonly Operation[]): Promise<Outcomes<ChargeResult>> {
     const receipt = receipts.take();
     const writes = changesCounters(operations);
-    const { script, keys, args } = encode(operations, prefix, receipt, writes ? ++lastCall : 0);
+    const call = encode(operations, prefix, receipt, writes ? ++lastCall : 0);
+    const isNew = !scriptsSent.has(call.script);
+    if (isNew) scriptsSent.add(call.script);
     const sentAtMs = performance.now();
 
     const attempt = (isFirst: boolean): Promise<Outcomes<ChargeResult>> =>
-      connection.run(script, keys, args).then(
+      connection.run(call, isNew).then(
         (reply) => {
           receipts.giveBack(receipt);
           return decode(operations, reply);

@@ -1,0 +1,324 @@
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { Redis } from 'ioredis';
+import { quotagate } from 'quotagate';
+import { redisStore } from 'quotagate/redis';
+import { checkStore } from 'quotagate/testing';
+import { newCounter, NOW_MS } from '../support/counters';
+import { later, tally, until } from '../support/http';
+import { startCluster, startRedis } from '../support/servers';
+import { connect, describeRedis, startProxy } from '../support/shared';
+
+const host = '127.0.0.1';
+const library = (name) => jest.requireActual(name);
+const quiet = (client) => client.on('error', () => {});
+
+function ioredis(client) {
+  later(() => client.disconnect());
+  return quiet(client);
+}
+
+function nodeRedis(client) {
+  const connecting = quiet(client).connect();
+  connecting.catch(() => {});
+  later(() => (client.destroy ?? client.disconnect).call(client));
+  return Object.assign(client, { connecting });
+}
+
+/** Racing charges of every algorithm, over enough keys to reach every node. */
+async function expectExact(client) {
+  await client.connecting;
+  const store = redisStore(client);
+  const limits = ['calendar', 'sliding', 'token-bucket', 'concurrent'].map((algorithm) =>
+    newCounter({ limit: 3, refill: 3 }, algorithm),
+  );
+  const charges = Array.from({ length: 150 }, (_, i) => {
+    const key = `caller-${i % 30}`;
+    return store.charge(
+      limits.map((limit) => ({ ...limit, key, shard: key, holder: `${i}` })),
+      NOW_MS,
+    );
+  });
+  expect(tally((await Promise.all(charges)).map(({ charged }) => charged))).toEqual({
+    true: 90,
+    false: 60,
+  });
+  for (const limit of [1, 2 ** 52, Number.MAX_SAFE_INTEGER]) {
+    const alone = [newCounter({ cost: limit, limit })];
+    expect(await store.charge(alone, NOW_MS)).toEqual({ charged: true, used: [limit] });
+    expect(await store.charge(alone, NOW_MS)).toEqual({ charged: false, used: [limit] });
+  }
+  expect(Math.abs((await store.time()) - Date.now())).toBeLessThan(10_000);
+}
+
+const gateOn = (store, name = randomUUID()) =>
+  quotagate({
+    name,
+    store,
+    limit: 5,
+    per: 'day',
+    key: (req: any) => req.key ?? 'caller',
+    now: () => NOW_MS,
+  });
+
+const rejectedFor = (cause) => ({
+  code: 'QUOTAGATE_STORE_REJECTED',
+  message: expect.stringMatching(cause),
+});
+
+describeRedis('one Redis server', () => {
+  let server, admin;
+  beforeAll(async () => {
+    server = await startRedis([]);
+    admin = new Redis(server.port, host);
+  });
+  afterAll(() => (admin?.disconnect(), server?.stop()));
+
+  const CLIENTS: any = ['ioredis5', 'ioredis', 'iovalkey', 'redis4', 'redis5', 'redis'];
+  function clientOf(name, options = {}) {
+    const { port } = server;
+    if (name.startsWith('io'))
+      return ioredis(new (library(name).default)({ port, host, ...options }));
+    return nodeRedis(library(name).createClient({ socket: { port, host }, ...options }));
+  }
+
+  test.each([
+    ...CLIENTS.map((name) => [name, {}]),
+    ['ioredis5', { enableAutoPipelining: true, stringNumbers: true, lazyConnect: true }],
+    ['redis4', { legacyMode: true }],
+    ['redis5', { RESP: 3 }],
+    ['redis', { commandOptions: { typeMapping: { 36: Buffer, 58: String } } }],
+  ])('%s with %p counts exactly', (name, options) => expectExact(clientOf(name, options)));
+
+  test.each(['redis5', 'redis'])('a pool of %s counts exactly', (name) =>
+    expectExact(nodeRedis(library(name).createClientPool({ socket: { port: server.port, host } }))),
+  );
+
+  test('look-alikes of a client throw at set-up', () => {
+    for (const client of [library('redis').createClient().legacy(), admin.pipeline()]) {
+      expect(() => redisStore(client)).toThrow(/ioredis or node-redis/);
+    }
+  });
+
+  async function requirePassword() {
+    await admin.config('SET', 'requirepass', 'secret');
+    later(() => admin.config('SET', 'requirepass', ''));
+  }
+
+  test.each(CLIENTS)(
+    'a wrong password through %s is an error that names it, until it is right',
+    async (name) => {
+      await requirePassword();
+      const username = randomUUID();
+      await admin.acl('SETUSER', username, 'on', '>old', '~*', '+@all');
+      const gate = gateOn(redisStore(clientOf(name, { username, password: 'new' })));
+      for (let i = 0; i < 3; i++)
+        await expect(gate.charge({})).rejects.toMatchObject(rejectedFor(/WRONGPASS|NOAUTH/));
+      await admin.acl('SETUSER', username, '>new');
+      await until(() =>
+        gate.usage({}).then(
+          () => true,
+          () => false,
+        ),
+      );
+      expect((await gate.charge({})).usage.default.used).toBe(1);
+    },
+  );
+
+  test.each(CLIENTS)('a missing password through %s is an error that names it', async (name) => {
+    await requirePassword();
+    await expect(gateOn(redisStore(clientOf(name))).charge({})).rejects.toMatchObject(
+      rejectedFor(/NOAUTH/),
+    );
+  });
+
+  describe('the documented ACL', () => {
+    const rules = /^ACL SETUSER \w+ on >\w+ (.*)$/m
+      .exec(readFileSync('docs/stores.md', 'utf8'))[1]
+      .split(' ');
+    async function storeUnder(...more) {
+      const username = randomUUID();
+      await admin.acl('SETUSER', username, 'on', '>secret', ...rules, ...more);
+      return { username, store: redisStore(clientOf('ioredis', { username, password: 'secret' })) };
+    }
+
+    test('allows all that the store does', async () => {
+      const { store } = await storeUnder();
+      expect(await checkStore(store)).toHaveLength(24);
+      expect(await store.time()).toBeGreaterThan(0);
+    });
+
+    const needed = rules.filter((rule) => rule.startsWith('+') && !/incr|time|info/.test(rule));
+    test.each([...needed.map((rule) => rule.replace('+', '-')), 'resetkeys'])(
+      'with %s, the first charge is an error',
+      async (rule) => {
+        const { store } = await storeUnder(rule);
+        await expect(gateOn(store).charge({})).rejects.toMatchObject(
+          rejectedFor(/NOPERM|can't run this command/),
+        );
+      },
+    );
+
+    test('without INCR, nothing is lost', async () => {
+      await expectExact(
+        clientOf('ioredis', { username: (await storeUnder('-incr')).username, password: 'secret' }),
+      );
+    });
+
+    test.each(['-set', '-pttl'])(
+      '%s, taken away later, leaves no charge half made',
+      async (rule) => {
+        const { store, username } = await storeUnder();
+        const [old, fresh] = [newCounter(), newCounter()];
+        await store.charge([old], NOW_MS);
+        await admin.acl('SETUSER', username, rule);
+        for (const counters of [[old], [old, fresh]]) {
+          await expect(store.charge(counters, NOW_MS)).rejects.toMatchObject({
+            rejected: 'access',
+          });
+        }
+        await admin.acl('SETUSER', username, rule.replace('-', '+'));
+        expect((await store.charge([old, fresh], NOW_MS)).used).toEqual([2, 1]);
+      },
+    );
+  });
+
+  test.each([1, 2])(
+    'a call of %i counters whose reply is lost counts once, charged or refused',
+    async (count) => {
+      let toLose = 0;
+      const port = await startProxy(
+        server.port,
+        (_bytes, direction) => direction === 'reply' && toLose > 0 && toLose--,
+      );
+      for (const kind of ['ioredis', 'node-redis']) {
+        const { store } = await connect(kind, port);
+        const counters = Array.from({ length: count }, () => newCounter({ limit: 2 }));
+        await store.charge(counters, NOW_MS);
+        for (const charged of [true, false]) {
+          toLose = 1;
+          const result = await store.charge(counters, NOW_MS).catch((error) => error.retry());
+          expect([toLose, result]).toEqual([0, { charged, used: counters.map(() => 2) }]);
+        }
+      }
+    },
+  );
+
+  test('a server that has no scripts yet answers each call in one round trip', async () => {
+    await admin.script('FLUSH');
+    await admin.config('RESETSTAT');
+    await expectExact(clientOf('ioredis'));
+    expect(await admin.info('errorstats')).not.toMatch(/NOSCRIPT/);
+  });
+
+  test('a key that holds something else fails its own calls only, until it is reset', async () => {
+    const store: any = redisStore(admin);
+    for (const algorithm of ['calendar', 'sliding', 'token-bucket', 'concurrent']) {
+      const [bad, good] = [newCounter({ refill: 1, holder: 'a' }, algorithm), newCounter()];
+      await admin.set(`quotagate:${bad.window.id}:caller`, 'nonsense');
+      await expect(store.charge([bad], NOW_MS)).rejects.toMatchObject({ rejected: 'counter' });
+      expect(
+        await Promise.allSettled([store.charge([good, bad], NOW_MS), store.charge([good], NOW_MS)]),
+      ).toMatchObject([
+        { reason: { rejected: 'counter', message: expect.stringContaining(bad.window.id) } },
+        { value: { used: [1] } },
+      ]);
+      await store.reset([bad], NOW_MS);
+      expect((await store.charge([bad], NOW_MS)).charged).toBe(true);
+    }
+  });
+
+  test('the documented ioredis set-up follows its address from a demoted primary', async () => {
+    const [demoted, promoted] = [await startRedis([]), server];
+    later(demoted.stop);
+    let primary = demoted;
+    const address = await startProxy(
+      () => primary.port,
+      () => false,
+    );
+    const { store } = await connect('ioredis', address, {
+      reconnectOnError: (error) => error.message.includes('READONLY'),
+    });
+    const gate = gateOn(store).on('storeDown', () => {});
+    await gate.charge({ key: 'before' });
+    await (await connect('ioredis', demoted.port)).client.replicaof(host, promoted.port);
+    primary = promoted;
+    expect((await gate.charge({ key: 'after' })).ok).toBe(true);
+    await until(async () => (await admin.keys('quotagate:*:after')).length === 1);
+    expect(await admin.get((await admin.keys('quotagate:*:after'))[0])).toBe('1');
+  });
+});
+
+describeRedis('Redis Cluster', () => {
+  let cluster;
+  beforeAll(async () => void (cluster = await startCluster()));
+  afterAll(() => cluster?.stop());
+  const adminsOf = () =>
+    Promise.all(cluster.nodes.map(async ({ port }) => (await connect('ioredis', port)).client));
+
+  function clientOf(name, options = {}, login = {}) {
+    const node = { port: cluster.port, host };
+    if (name.startsWith('io'))
+      return ioredis(new (library(name).Cluster)([node], { redisOptions: login, ...options }));
+    return nodeRedis(
+      library(name).createCluster({ rootNodes: [{ socket: node }], defaults: login }),
+    );
+  }
+
+  test.each<any>([
+    ...['redis4', 'redis5', 'redis'].map((name) => [name, {}]),
+    ...['ioredis5', 'ioredis', 'iovalkey'].flatMap((name) => [
+      [name, {}],
+      [name, { enableAutoPipelining: true, keyPrefix: 'app:' }],
+    ]),
+  ])('%s with %p counts exactly, and goes straight to the right node', async (name, options) => {
+    const admins = await adminsOf();
+    for (const admin of admins) await admin.config('RESETSTAT');
+    await expectExact(clientOf(name, options));
+    for (const admin of admins) expect(await admin.info('errorstats')).not.toMatch(/MOVED/);
+  });
+
+  test.each(['ioredis5', 'ioredis', 'iovalkey'])(
+    'a wrong password through %s is an error that names it',
+    async (name) => {
+      const store = redisStore(clientOf(name, {}, { username: 'nobody', password: 'wrong' }));
+      await expect(gateOn(store).charge({})).rejects.toMatchObject(rejectedFor(/WRONGPASS/));
+    },
+  );
+
+  test.each(['ioredis on Cluster', 'node-redis on Cluster'])(
+    'through %s, a migrating slot leaves the others exact, and loses nothing',
+    async (kind) => {
+      const name = randomUUID();
+      const [spender, gate] = [
+        await connect(kind, cluster.port),
+        await connect(kind, cluster.port),
+      ].map(({ store }) => gateOn(store, name).on('storeDown', () => {}));
+      const others = Array.from({ length: 10 }, (_, i) => ({ key: `other-${i}` }));
+      for (const caller of others) await spender.charge(caller, { cost: 5 });
+      await gate.charge({ key: kind });
+
+      const admins: any = await adminsOf();
+      const keysOn = await Promise.all(admins.map((admin) => admin.keys(`*${name}*~*`)));
+      const from = keysOn.findIndex((keys: any) => keys.length > 0);
+      const [source, target] = [admins[from], admins[(from + 1) % 3]];
+      const slot = await source.cluster('KEYSLOT', keysOn[from][0]);
+      const move = (keys) =>
+        source.migrate(host, target.options.port, '', 0, 5000, 'KEYS', ...keys);
+      await target.cluster('SETSLOT', slot, 'IMPORTING', await source.cluster('MYID'));
+      await source.cluster('SETSLOT', slot, 'MIGRATING', await target.cluster('MYID'));
+      await move(keysOn[from]);
+
+      expect((await gate.charge({ key: kind })).ok).toBe(true);
+      for (const caller of others) expect((await gate.charge(caller)).ok).toBe(false);
+
+      await move(await source.cluster('GETKEYSINSLOT', slot, 100));
+      const id = await target.cluster('MYID');
+      for (const admin of new Set([target, ...admins]))
+        await admin.cluster('SETSLOT', slot, 'NODE', id);
+      await until(() => !gate.isStoreDown);
+      await gate.close();
+      expect((await spender.usage({ key: kind })).default.used).toBe(2);
+    },
+  );
+});

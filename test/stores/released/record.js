@@ -1,0 +1,56 @@
+// node record.js <folder of a built release>: prints what that release stores for the scenario.
+const { createRequire } = require('node:module');
+const path = require('node:path');
+const { startCluster, startPostgres, startRedis } = require('../../support/servers');
+const { open } = require('../../support/stores');
+const { KEYS, RECORDED_MS, startScenario } = require('./scenario');
+
+const release = createRequire(path.resolve(process.argv[2], 'package.json'));
+
+/** The nth key is charged n times. Of two more keys, one is locked and one has a try left. */
+async function spend(store, smooth) {
+  const app = await startScenario(release('quotagate'), store, () => RECORDED_MS, smooth);
+  for (const [i, key] of KEYS.entries()) for (let n = 0; n <= i; n++) await app.get('/', key);
+  for (const key of ['locked', 'locked', 'locked', 'warned', 'warned'])
+    await app.get('/login', key);
+  for (let n = 0; n < 2; n++) await app.get('/ceiling');
+  app.close();
+}
+
+async function recordRedis(start, kind) {
+  const server = await start();
+  const { client, ready, close } = open[kind](server.port);
+  await ready;
+  await spend(release('quotagate/redis').redisStore(client), true);
+  const entries = [];
+  for (const node of client.isCluster ? client.nodes('master') : [client]) {
+    for (const key of await node.keys('*')) {
+      if ((await node.type(key)) === 'string') entries.push([key, await node.get(key)]);
+    }
+  }
+  await close();
+  await server.stop();
+  return Object.fromEntries(entries.sort());
+}
+
+async function recordFlexible() {
+  const server = await startPostgres();
+  const { client, limiter, ready, close } = open.PostgreSQL(server.port);
+  await ready;
+  await spend(release('quotagate/flexible').flexibleStore(limiter), false);
+  const { rows } = await client.query('SELECT key, points FROM counters ORDER BY key');
+  await close();
+  await server.stop();
+  return Object.fromEntries(rows.map(({ key, points }) => [key, points]));
+}
+
+async function main() {
+  const recorded = {
+    Redis: await recordRedis(startRedis, 'ioredis'),
+    'Redis Cluster': await recordRedis(startCluster, 'ioredis on Cluster'),
+    PostgreSQL: await recordFlexible(),
+  };
+  console.log(JSON.stringify(recorded, null, 2));
+}
+
+main();

@@ -1,0 +1,47 @@
+// One app, run on the release that recorded the counters and on today's code that must open them.
+const { once } = require('node:events');
+const express = require('express');
+
+const RECORDED_MS = Date.UTC(2027, 0, 1, 12, 0, 30);
+const KEYS = ['acct_1', 'Zoë {x}', 'k'.repeat(150), '#1'];
+
+/** `get(path, key)` gives the status and the body. */
+async function startScenario({ quotagate }, store, now, smooth) {
+  const key = (req) => decodeURIComponent(req.headers['x-key']);
+  const limits = {
+    daily: { limit: 100, per: 'day', key },
+    'per month': { limit: 2e9, per: 'month', key },
+    sharded: { limit: 100, per: '15m', key, shardBy: () => 'account' },
+    address: { limit: 100, per: 'hour' },
+    ...(smooth && {
+      sliding: { limit: 100, per: 'minute', algorithm: 'sliding', key },
+      bucket: { limit: 100, per: 'day', algorithm: 'token-bucket', key },
+    }),
+  };
+  const gate = quotagate({ name: 'my api', store, now, limits, cost: 3, storeTimeoutMs: 20_000 });
+  const lockout = gate.lockout('login', {
+    attempts: 3,
+    within: '15m',
+    lockFor: '15m',
+    failed: (_req, res) => res.statusCode === 401,
+    keys: { key },
+  });
+  const answer = (status) => (_req, res) => res.status(status).json({});
+  const server = express()
+    .get('/', gate, answer(200))
+    .get('/usage', async (req, res) => res.json(await gate.usage(req)))
+    .get('/login', lockout, answer(401))
+    .get('/ceiling', gate.ceiling({ name: 'edge', limit: 3, per: 'hour' }), answer(200))
+    .listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return {
+    async get(path, caller = KEYS[0]) {
+      const headers = { 'X-Key': encodeURIComponent(caller) };
+      const response = await fetch(`http://127.0.0.1:${server.address().port}${path}`, { headers });
+      return { status: response.status, body: await response.json() };
+    },
+    close: () => server.close().closeAllConnections(),
+  };
+}
+
+module.exports = { KEYS, RECORDED_MS, startScenario };
