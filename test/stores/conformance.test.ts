@@ -132,6 +132,7 @@ test('checkStore races separate objects, whose queues hide a read before a write
   const shared = inMemory();
   const add = async (key, points, options) => {
     const held = (await shared.get(key))?.consumedPoints ?? 0;
+    await new Promise((resolve) => setTimeout(resolve, 1));
     return shared.set(key, held + points, options.customDuration);
   };
   const limiter = {

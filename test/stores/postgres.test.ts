@@ -142,8 +142,9 @@ describePostgres('postgresStore', () => {
     const table = newTable();
     const charge = async (_, i) => {
       const store = openStore({}, { table });
-      for (let n = 0; n < 25; n++)
+      for (let n = 0; n < 25; n++) {
         await store.charge(i % 2 ? counters : [...counters].reverse(), NOW_MS);
+      }
       await store.close();
     };
     await Promise.all(Array.from({ length: 6 }, charge));

@@ -77,8 +77,9 @@ describeRedis('one Redis server', () => {
   const CLIENTS: any = ['ioredis5', 'ioredis', 'iovalkey', 'redis4', 'redis5', 'redis'];
   function clientOf(name, options = {}) {
     const { port } = server;
-    if (name.startsWith('io'))
+    if (name.startsWith('io')) {
       return ioredis(new (library(name).default)({ port, host, ...options }));
+    }
     return nodeRedis(library(name).createClient({ socket: { port, host }, ...options }));
   }
 
@@ -112,8 +113,9 @@ describeRedis('one Redis server', () => {
       const username = randomUUID();
       await admin.acl('SETUSER', username, 'on', '>old', '~*', '+@all');
       const gate = gateOn(redisStore(clientOf(name, { username, password: 'new' })));
-      for (let i = 0; i < 3; i++)
+      for (let i = 0; i < 3; i++) {
         await expect(gate.charge({})).rejects.toMatchObject(rejectedFor(/WRONGPASS|NOAUTH/));
+      }
       await admin.acl('SETUSER', username, '>new');
       await until(() =>
         gate.usage({}).then(
@@ -258,8 +260,9 @@ describeRedis('Redis Cluster', () => {
 
   function clientOf(name, options = {}, login = {}) {
     const node = { port: cluster.port, host };
-    if (name.startsWith('io'))
+    if (name.startsWith('io')) {
       return ioredis(new (library(name).Cluster)([node], { redisOptions: login, ...options }));
+    }
     return nodeRedis(
       library(name).createCluster({ rootNodes: [{ socket: node }], defaults: login }),
     );
@@ -314,8 +317,9 @@ describeRedis('Redis Cluster', () => {
 
       await move(await source.cluster('GETKEYSINSLOT', slot, 100));
       const id = await target.cluster('MYID');
-      for (const admin of new Set([target, ...admins]))
+      for (const admin of new Set([target, ...admins])) {
         await admin.cluster('SETSLOT', slot, 'NODE', id);
+      }
       await until(() => !gate.isStoreDown);
       await gate.close();
       expect((await spender.usage({ key: kind })).default.used).toBe(2);

@@ -49,13 +49,15 @@ class FlexibleStore implements Store, PartialStore {
       return { charged: false, used: [held] };
     };
     return resumable(this.add(counter, cost, nowMs), (total) => {
-      if (total <= Math.min(limit, this.maxCount))
+      if (total <= Math.min(limit, this.maxCount)) {
         return { charged: true, used: [Math.max(0, total)] };
-      if (total === Infinity)
+      }
+      if (total === Infinity) {
         return resumable(
           repeatable(() => this.held(counter)),
           refuse,
         );
+      }
       return resumable(this.subtract(counter, cost, nowMs), () => refuse(total - cost));
     });
   }

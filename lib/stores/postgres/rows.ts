@@ -128,8 +128,9 @@ function apply({ kind, nowMs }: Operation, places: readonly Place[]): ChargeResu
         ({ counter }, i) =>
           usedOf(used[i], counter.window, nowMs) + counter.cost > Number.MAX_SAFE_INTEGER,
       );
-      if (charged && overflowing)
+      if (charged && overflowing) {
         return overflowRejection(overflowing.counter, Number.MAX_SAFE_INTEGER);
+      }
       change(charged ? afterCharge : afterRefusal);
       return { charged, used: charged ? tallies() : used };
     }

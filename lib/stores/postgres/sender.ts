@@ -35,8 +35,9 @@ export class Sender {
   ) {}
 
   send(operations: readonly Operation[]): Promise<Outcomes<ChargeResult>> {
-    if (changesCounters(operations))
+    if (changesCounters(operations)) {
       return this.write({ operations, receipt: this.receipts.take() });
+    }
     const rows = new Rows(operations);
     const ids = rows.toLock.map(({ id }) => id);
     if (ids.length === 0) return Promise.resolve(rows.decide([]));

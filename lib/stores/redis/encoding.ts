@@ -48,8 +48,9 @@ function encodeBatch(operations: readonly Operation[], prefix: string, keys: str
   const windows = new Map<string, WindowUse>();
   const useOf = (id: string): WindowUse => {
     let use = windows.get(id);
-    if (use === undefined)
+    if (use === undefined) {
       windows.set(id, (use = { keyStart: `${prefix}${id}:`, places: new Map() }));
+    }
     return use;
   };
   const placeOf = ({ keyStart, places }: WindowUse, key: string): number => {

@@ -26,10 +26,9 @@ export const STATUS = { refused: 0, done: 1, overflow: 2, unreadable: 3 } as con
  * SET stands in if it fails.
  */
 const write = (key: string, text: string, isOneMore: string, lifetime: string): string => `
-if call('PTTL', ${key}) < ${lifetime} then
-  call('SET', ${key}, ${text}, 'PX', string.format('%d', ${lifetime}))
-elseif not (${isOneMore} and type(redis.pcall('INCR', ${key})) == 'number') then
-  call('SET', ${key}, ${text}, 'KEEPTTL')
+local ttl = call('PTTL', ${key})
+if ttl < ${lifetime} or not (${isOneMore} and type(redis.pcall('INCR', ${key})) == 'number') then
+  call('SET', ${key}, ${text}, 'PX', string.format('%d', math.max(ttl, ${lifetime})))
 end`;
 
 /**

@@ -11,8 +11,9 @@ const release = createRequire(path.resolve(process.argv[2], 'package.json'));
 async function spend(store, smooth) {
   const app = await startScenario(release('quotagate'), store, () => RECORDED_MS, smooth);
   for (const [i, key] of KEYS.entries()) for (let n = 0; n <= i; n++) await app.get('/', key);
-  for (const key of ['locked', 'locked', 'locked', 'warned', 'warned'])
+  for (const key of ['locked', 'locked', 'locked', 'warned', 'warned']) {
     await app.get('/login', key);
+  }
   for (let n = 0; n < 2; n++) await app.get('/ceiling');
   app.close();
 }

@@ -39,8 +39,9 @@ describeStores((kind, server) => {
       address,
       ...(isRedis && { sliding: used, bucket: used }),
     });
-    for (const [i, key] of KEYS.entries())
+    for (const [i, key] of KEYS.entries()) {
       expect(await app.used(key)).toEqual(all(3 * (i + 1), 30));
+    }
     await app.get('/', KEYS[1]);
     expect(await app.used(KEYS[1])).toEqual(all(9, 33));
     expect([(await app.get('/ceiling')).status, (await app.get('/ceiling')).status]).toEqual([
