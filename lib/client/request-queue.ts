@@ -94,7 +94,8 @@ export class RequestQueue {
   noteAdmitted(): void {
     this.admittedMs = this.options.clock.now();
     if (this.admittedMs < this.growsAtMs) return;
-    this.maxInFlight = Math.min(this.options.concurrency, this.maxInFlight + 1);
+    // By halves, so that a limit with room for one at a time refuses one more, not two.
+    this.maxInFlight = Math.min(this.options.concurrency, this.maxInFlight + 0.5);
   }
 
   /** For `ms`, keeps to as many at once as the server has in hand. */
@@ -139,7 +140,8 @@ export class RequestQueue {
   private probeAtMs(): number {
     const afterGapMs = this.lastSendMs + PROBE_GAP_MS;
     if (this.available === 0 && this.inFlight > 0) return Math.max(afterGapMs, this.resetAtMs);
-    return this.inFlight >= this.maxInFlight ? Math.max(afterGapMs, this.growsAtMs) : -Infinity;
+    const isFull = this.inFlight + 1 > this.maxInFlight;
+    return isFull ? Math.max(afterGapMs, this.growsAtMs) : -Infinity;
   }
 
   private dispatchAt(atMs: number, nowMs: number): void {

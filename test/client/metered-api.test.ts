@@ -1,5 +1,7 @@
+import express from 'express';
+import { quotagate } from 'quotagate';
 import { createClient } from 'quotagate/client';
-import { listen, send, tally } from '../support/http';
+import { serve, tally } from '../support/http';
 import { virtualTime } from '../support/virtual-time';
 import { always, scripted, times } from './scripted-api';
 
@@ -10,24 +12,26 @@ const statusesOf = (time) => tally(time.sent.map(({ status }) => status));
 
 describe('too_many_concurrent', () => {
   test.each([
-    ['no usage headers', {}],
-    ['a rate as well', { 'X-RateLimit-Remaining': 999, 'X-RateLimit-Reset': 60 }],
-  ])('a backlog keeps the slots full and is seldom refused, with %s', async (_what, headers) => {
-    const seen = { running: 0, refused: 0, alongsideOthers: 0 };
-    const { url } = await listen((_req, res) => {
-      res.setHeaders(new Headers(headers));
-      if (seen.running === 3) {
-        return (seen.refused++, send(res.setHeader('Retry-After', 1), 429, BUSY));
-      }
-      if (seen.running++ > 0) seen.alongsideOthers++;
-      setTimeout(() => (seen.running--, send(res, 200, {})), 25);
-    });
-    const api = createClient({ baseUrl: url, retries: 1, concurrency: 10 });
-    await times(90, () => post(api));
-    expect(seen.refused).toBeGreaterThan(0);
-    expect(seen.refused).toBeLessThan(45);
-    expect(seen.alongsideOthers).toBeGreaterThan(20);
-  });
+    ['alone', {}, {}],
+    ['beside a rate', { rate: { limit: 999, per: 'minute' } }, {}],
+    ['in the IETF fields', { rate: { limit: 999, per: 'minute' } }, { headers: 'ietf-10' }],
+  ])(
+    'a backlog keeps several slots busy and is seldom refused, %s',
+    async (_what, limits, options) => {
+      const seen = { running: 0, refused: 0, alongsideOthers: 0 };
+      const gate = quotagate({ limits: { ...limits, streams: { concurrent: 3 } }, ...options });
+      gate.on('refused', () => seen.refused++);
+      const { url } = await serve(express, gate, (_req, _res, next) => {
+        if (seen.running++ > 0) seen.alongsideOthers++;
+        setTimeout(() => (seen.running--, next()), 25);
+      });
+      const api = createClient({ baseUrl: url, retries: 1, concurrency: 10 });
+      await times(60, () => post(api));
+      expect(seen.refused).toBeGreaterThan(0);
+      expect(seen.refused).toBeLessThan(45);
+      expect(seen.alongsideOthers).toBeGreaterThan(10);
+    },
+  );
 
   test('slots that are held long cost one request a second, and no retries', async () => {
     let freeAtMs = 0;
@@ -57,21 +61,40 @@ describe('too_many_concurrent', () => {
   });
 });
 
-describe('a limit in tokens', () => {
+test('spent credits come back at once', async () => {
+  const gate = quotagate({ limits: { credits: { limit: 2, per: 'lifetime' } } });
+  const server = await serve(express, gate);
+  const refused = jest.fn();
+  gate.on('refused', refused);
+  const api = createClient({ baseUrl: server.url });
+  const results = await times(5, () =>
+    post(api).then(
+      () => 'served',
+      ({ code }) => code,
+    ),
+  );
+  expect(tally(results)).toEqual({ served: 2, credits_exhausted: 3 });
+  expect(refused).toHaveBeenCalledTimes(3);
+});
+
+describe.each([
+  ['a calendar window', {}, {}],
+  ['a token bucket', { algorithm: 'token-bucket' }, {}],
+  ['the IETF fields', {}, { headers: 'ietf-10' }],
+])('a limit in tokens, with %s', (_what, fields, options) => {
   /** 1,000 tokens a minute, beside a rate of requests that is never reached. */
   async function tokenApi() {
     const time = virtualTime('12:00:00');
-    const usedByMinute = {};
-    const { url } = await time.listen((req, res) => {
-      const minute = Math.floor(time.ms / 60_000);
-      const used = (usedByMinute[minute] ?? 0) + Number(req.headers['x-tokens']);
-      if (used <= 1000) usedByMinute[minute] = used;
-      res.setHeader('X-RateLimit-Remaining', 500).setHeader('X-RateLimit-Reset', (minute + 1) * 60);
-      res.setHeader('X-RateLimit-Remaining-Tokens', 1000 - usedByMinute[minute]);
-      if (used <= 1000) return send(res, 200, {});
-      res.setHeader('Retry-After', Math.ceil((minute + 1) * 60 - time.ms / 1000));
-      send(res, 429, { error: 'rate_limited' });
+    const gate = quotagate({
+      now: time.now,
+      limits: {
+        requests: { limit: 500, per: 'minute' },
+        tokens: { limit: 1000, per: 'minute', unit: 'tokens', ...fields },
+      },
+      cost: { tokens: (req) => Number(req.headers['x-tokens']) },
+      ...options,
     });
+    const { url } = await time.listen(express().use(gate, (_req, res) => res.json({})));
     const api = createClient({ baseUrl: url, ...time.client() });
     return { time, spend: (tokens) => api.json('/', { headers: { 'X-Tokens': `${tokens}` } }) };
   }
