@@ -12,7 +12,7 @@ export interface RequestPath {
 export function pathOf(req: ExpressRequest): RequestPath {
   const relative = parseUrl(req)?.pathname ?? '/';
   const unmounted = { base: '', relative, whole: relative };
-  if (req.baseUrl === '') return unmounted;
+  if (Reflect.get(req, 'baseUrl') === '') return unmounted;
   const original = parseUrl.original(req)?.pathname ?? '/';
   const base = req.baseUrl ?? connectBase(original, relative);
   if (base === '') return unmounted;
@@ -20,6 +20,21 @@ export function pathOf(req: ExpressRequest): RequestPath {
   const whole = base + relative;
   const isRewritten = original !== whole && trim(original) !== trim(whole);
   return { base, relative, whole: isRewritten ? whole : original };
+}
+
+/**
+ * Whether mounts would cut this URL in the wrong place. They find their path in the parsed URL and
+ * cut it from the unparsed one, which can differ in a URL with an origin or a fragment.
+ */
+export function misleadsMounts(req: ExpressRequest, { relative }: RequestPath): boolean {
+  const url: string = Reflect.get(req, 'url') ?? '';
+  if (url.startsWith(relative)) return false;
+  const folder = relative.slice(0, relative.lastIndexOf('/') + 1);
+  if (folder === '/') return false;
+  // Parsing turns `\` into `/`, and `'` into `%27`.
+  if (!url.replace(/^[a-z]+:\/\/[^/?#]*/i, '').startsWith(folder)) return true;
+  // Connect takes `http://host/files.x/a` to what is mounted at `/files`, as `/a`.
+  return !req.app && folder.includes('.');
 }
 
 export function respell(path: RequestPath, change: (text: string) => string): RequestPath {

@@ -1,7 +1,7 @@
 import type { FrameworkRequest } from '../http/middleware';
 import { Entries } from './entries';
 import { Readings, type Reading } from './readings';
-import { pathOf, type RequestPath } from './request-path';
+import { misleadsMounts, pathOf, type RequestPath } from './request-path';
 import { hasParentSegment } from './spelling';
 
 export interface Found<T> {
@@ -29,9 +29,10 @@ export class RouteTable<T> {
   find(req: FrameworkRequest): Found<T> | undefined | typeof AMBIGUOUS {
     if (this.entries.size === 0) return undefined;
     const path = pathOf(req);
+    if (misleadsMounts(req, path)) return AMBIGUOUS;
     const { required, optional } = new Readings(this.entries, req, path);
-    if (isUnreadable(req, path, required)) return AMBIGUOUS;
     if (required.length === 1 && optional.length === 0) return toFound(required[0]);
+    if (climbsWildcard(path, required)) return AMBIGUOUS;
     for (const readings of [[...required, ...optional], required]) {
       const index = readings.findIndex((a) => readings.every((b) => this.isEnough(a, b)));
       if (index !== -1) return toFound(readings[index]);
@@ -44,16 +45,9 @@ export class RouteTable<T> {
   }
 }
 
-function isUnreadable(
-  req: FrameworkRequest,
-  { whole }: RequestPath,
-  readings: Reading<unknown>[],
-): boolean {
-  // A callback that prices a wildcard's value would see another file than the one that is sent.
-  const climbs = readings.length > 1 && hasParentSegment(whole);
-  if (climbs && readings.some((reading) => reading?.entry.pattern.hasWildcard)) return true;
-  // Connect takes `http://host/files.x/a` to what is mounted at `/files`, as `/a`.
-  return whole.includes('.') && !req.app && req.url?.[0] !== '/' && /\.[^/.]*\//.test(whole);
+/** A callback that prices a wildcard's value would see another file than the one that is sent. */
+function climbsWildcard({ whole }: RequestPath, readings: Reading<unknown>[]): boolean {
+  return hasParentSegment(whole) && readings.some((it) => it?.entry.pattern.hasWildcard);
 }
 
 function toFound<T>(reading: Reading<T>): Found<T> | undefined {

@@ -205,6 +205,24 @@ describe.each(expresses)('on %s', (_name, express) => {
     expect(answer).toEqual({ status: 200, charged: 1, price: 1 });
   });
 
+  test.each(["/a''/xxx/token#", "http://test/a''/xxx/token", '/a\\token#'])(
+    '%s, which a mount would cut in the wrong place, is refused',
+    async (path) => {
+      const app = express().use(gateFor('cost', { '/:tenant/token': 20 }));
+      app.use('/:tenant', express.Router().get('/token', worth(20)));
+      expect((await (await client())(app, path)).status).toBe(400);
+    },
+  );
+
+  test.each(['/docs/..%2Fpaid/', '/paid/', '//paid/'])(
+    '%s pays for an index file',
+    async (path) => {
+      const app = express().use(gateFor('bucket', { '/:page': 0, '/paid/*file': 100 }));
+      const { status, charged } = await (await client())(app.use(files(express)), path);
+      expect(`${status} ${charged}`).toBe(path === '/paid/' ? '200 100' : '400 0');
+    },
+  );
+
   test("a strict app's lenient router keeps its entries", async () => {
     const app = build(express, { ...plain, app: { strict: true, caseSensitive: true } });
     expect(await (await client())(app, '/v1/TOKEN/')).toMatchObject({ charged: 20, price: 20 });
