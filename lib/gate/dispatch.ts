@@ -50,7 +50,9 @@ export function dispatch(
     const found = table.find(req);
     if (found === undefined) return otherwise(req, res, next);
     if (found === AMBIGUOUS) return ambiguous(req, res, next);
-    req.params = { ...req.params, ...found.params }; // For schemas and callbacks; Express resets it.
+    // For schemas and callbacks. Express resets it, and Connect has none.
+    const params = Reflect.get(req, 'params');
+    if (found.params || !params) Reflect.set(req, 'params', { ...params, ...found.params });
     found.value.run(req, res, next);
   };
 }

@@ -38,7 +38,7 @@ export class Pattern {
   }
 
   params(texts: readonly string[]): Record<string, string | string[]> {
-    const params = Object.create(null);
+    const params: Record<string, string | string[]> = {};
     this.values.forEach(({ type, name }, i) => {
       params[name] = type === 'param' ? decode(texts[i]) : texts[i].split('/').map(decode);
     });

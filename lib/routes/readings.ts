@@ -122,14 +122,17 @@ export class Readings<T> {
 
   /** Those that match the relative path, and then those that match the whole one. */
   private lookUp({ base, relative, whole }: RequestPath): Located<T>[] {
-    const { method, params = {} } = this.req;
+    const method = Reflect.get(this.req, 'method');
     const found = this.entries.matches(method, relative).map((match) => locate(match, base));
     if (base === '') return found;
     for (const match of this.entries.matches(method, whole)) {
       // `/:id` was written for what follows the mount, unless the mount has that value itself.
       const [first, second] = match.entry.pattern.parts;
       const startsWithValue = first?.type === 'text' && first.value === '/';
-      if (!(startsWithValue && second?.type === 'param') || second.name in params) {
+      if (
+        !(startsWithValue && second?.type === 'param') ||
+        second.name in (this.req.params ?? {})
+      ) {
         found.push(locate(match, ''));
       }
     }

@@ -6,7 +6,8 @@ import { hasParentSegment } from './spelling';
 
 export interface Found<T> {
   readonly value: T;
-  readonly params: object;
+  /** Nothing, if the key has no values. */
+  readonly params: object | undefined;
 }
 
 /** The path can be read in several ways, and no one entry is right for them all. */
@@ -52,5 +53,6 @@ function climbsWildcard({ whole }: RequestPath, readings: Reading<unknown>[]): b
 
 function toFound<T>(reading: Reading<T>): Found<T> | undefined {
   if (reading === undefined) return undefined;
-  return { value: reading.entry.value, params: reading.entry.pattern.params(reading.texts) };
+  const { entry, texts } = reading;
+  return { value: entry.value, params: texts.length > 0 ? entry.pattern.params(texts) : undefined };
 }

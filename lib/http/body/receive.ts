@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { constants } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import type { RefusalReason } from '../../support/refusal';
-import { streamStateOf } from './facts';
+import { declaredBytes, streamStateOf } from './facts';
 import { bodyTooLarge, STALLED } from './reasons';
 import { tapBody } from './tap';
 
@@ -37,13 +37,14 @@ export function receiveBody(req: IncomingMessage, bounds: BodyBounds, done: Done
     else if (stream.ended) done();
     else gather(req, bounds, done);
   };
-  // A small body mostly comes with its headers, and needs no timer: Node is about to parse it.
-  if (stream.ended) check();
+  // A small body mostly comes with its headers, and needs no timer: Node is about to parse it. A
+  // chunked one cannot be left that long, since a single read may bring ten thousand chunks.
+  if (stream.ended || declaredBytes(req) === undefined) check();
   else setImmediate(check);
 }
 
 export function unreadBytes(req: IncomingMessage): Buffer {
-  const chunks = Array.from(streamStateOf(req).buffer, (chunk) =>
+  const chunks = [...streamStateOf(req).buffer].map((chunk) =>
     typeof chunk === 'string' ? Buffer.from(chunk, req.readableEncoding ?? undefined) : chunk,
   );
   return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
