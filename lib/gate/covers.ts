@@ -1,5 +1,5 @@
 import { PARTS } from '../schemas/schema';
-import { isRecord } from '../support/options';
+import { hasEntries, isRecord } from '../support/options';
 import type { CheckedSettings } from './route-settings';
 
 /**
@@ -10,7 +10,7 @@ export function covers(a: CheckedSettings, b: CheckedSettings): boolean {
   return (
     coversCharge(a, b) &&
     coversCap(a, b) &&
-    PARTS.every((part) => b.schema?.[part] === undefined || a.schema?.[part] === b.schema[part]) &&
+    coversSchema({ ...a.schema }, { ...b.schema }) &&
     b.stages.every((stage) => a.stages.includes(stage))
   );
 }
@@ -30,4 +30,12 @@ function coversCost(a: unknown = 1, b: unknown = 1): boolean {
 
 function coversCap({ cap: a }: CheckedSettings, { cap: b }: CheckedSettings): boolean {
   return b === undefined || (a !== undefined && a.maxBytes <= b.maxBytes);
+}
+
+/** `a` may check more parts, but must check those of `b` in the same way. */
+function coversSchema(a: Record<string, unknown>, b: Record<string, unknown>): boolean {
+  const isAdded = (field: string): boolean =>
+    b[field] === undefined && PARTS.some((part) => part === field);
+  const isSame = (field: string): boolean => a[field] === b[field] || isAdded(field);
+  return !hasEntries(b) || Object.keys({ ...a, ...b }).every(isSame);
 }
