@@ -3,7 +3,7 @@ import { asError } from '../../support/async';
 import type { Statements } from './sql';
 
 /** After this long without an answer, a connection is given up for dead. */
-export const DEAD_AFTER_MS = 5000;
+const DEAD_AFTER_MS = 5000;
 
 const DEFAULTS: PoolConfig = {
   // One for the batches, one for deleting expired rows, one for the clock and for retries.
@@ -20,12 +20,14 @@ const DEFAULTS: PoolConfig = {
 const AS_TEXT = { getTypeParser: () => String };
 
 const UNDEFINED_TABLE = '42P01';
+const LOCK_NOT_AVAILABLE = '55P03';
 
 /** Runs statements, and gives the result of the last. */
 export type Query = (text: string) => Promise<QueryArrayResult<string[]>>;
 
 /** The store's own connections, opened when needed, to a database that has the table. */
 export class Database {
+  replyCount = 0;
   private pool: Pool | undefined;
   private setUp: Promise<void> | undefined;
 
@@ -41,7 +43,7 @@ export class Database {
   /** Lends `work` a connection. If it fails, the connection is ended, and any transaction with it. */
   async session<T>(work: (query: Query) => Promise<T>): Promise<T> {
     const client = await (this.pool ??= this.openPool()).connect();
-    const query = queryOn(client);
+    const query: Query = (text) => this.query(client, text);
     try {
       await (this.setUp ??= this.setUpTable(query));
       const result = await work(query);
@@ -58,6 +60,12 @@ export class Database {
     const { pool } = this;
     this.pool = undefined;
     await pool?.end();
+  }
+
+  private async query(client: PoolClient, text: string): ReturnType<Query> {
+    const results = await client.query<string[]>({ text, rowMode: 'array', types: AS_TEXT });
+    this.replyCount++;
+    return Array.isArray(results) ? results.at(-1) : results;
   }
 
   private openPool(): Pool {
@@ -80,15 +88,12 @@ export class Database {
   }
 }
 
-function queryOn(client: PoolClient): Query {
-  return async (text) => {
-    const results = await client.query<string[]>({ text, rowMode: 'array', types: AS_TEXT });
-    return Array.isArray(results) ? results.at(-1) : results;
-  };
-}
-
 function codeOf(error: unknown): string {
   return String((asError(error) as { code?: unknown }).code);
+}
+
+export function isLockTimeout(error: unknown): boolean {
+  return codeOf(error) === LOCK_NOT_AVAILABLE;
 }
 
 /** A wrong password or role; no such database or schema; no permission; some other table. */

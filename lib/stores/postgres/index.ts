@@ -38,6 +38,9 @@ export function postgresStore(
     ...methodsOf(queue),
     algorithms: ['sliding', 'token-bucket', 'concurrent'],
     timeoutMs: 2000,
+    get replyCount() {
+      return database.replyCount;
+    },
     time: async () => Number((await sender.read(sql.time()))[0][0]),
     async close() {
       // An empty read is answered after all that came before it, whose callers hear of any failure.

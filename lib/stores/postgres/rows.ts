@@ -51,20 +51,24 @@ export class Rows {
     return [...this.rows.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
   }
 
-  /** Whether the decisions have changed any counter. */
-  get hasChanges(): boolean {
-    return [...this.rows.values()].some(
-      (row) => countOf(row.stored) !== row.countBefore || stateOf(row.stored) !== row.stateBefore,
-    );
-  }
-
-  /** The rows that the locking statement did not already leave as they should be. */
-  get corrections(): RowWrite[] {
-    return [...this.rows.values()].flatMap((row) => {
-      const [count, state] = [countOf(row.stored), stateOf(row.stored)];
-      const isRight = count - row.count === row.countBefore && state === row.stateBefore;
-      return isRight ? [] : { id: row.id, count, state, lifeMs: row.lifeMs };
-    });
+  /**
+   * Whether the decisions have changed any counter, and the rows that the locking statement did not
+   * already leave as they should be.
+   */
+  changes(): { hasChanges: boolean; corrections: RowWrite[] } {
+    let hasChanges = false;
+    const corrections: RowWrite[] = [];
+    for (const row of this.rows.values()) {
+      const { id, stored, lifeMs } = row;
+      const count = typeof stored === 'number' ? stored : 0;
+      const state = typeof stored === 'object' ? JSON.stringify(stored) : undefined;
+      const hasNewState = state !== row.stateBefore;
+      hasChanges ||= hasNewState || count !== row.countBefore;
+      if (hasNewState || count - row.count !== row.countBefore) {
+        corrections.push({ id, count, state, lifeMs });
+      }
+    }
+    return { hasChanges, corrections };
   }
 
   /** Runs the operations in order, on what the database gave as `[id, count, state]`. */
@@ -143,14 +147,6 @@ function apply({ kind, nowMs }: Operation, places: readonly Place[]): ChargeResu
       for (const { row, previous = row } of places) row.stored = previous.stored = undefined;
       return { charged: true, used: [] };
   }
-}
-
-function countOf(stored: Stored): number {
-  return typeof stored === 'number' ? stored : 0;
-}
-
-function stateOf(stored: Stored): string | undefined {
-  return typeof stored === 'object' ? JSON.stringify(stored) : undefined;
 }
 
 function parseState(text: string): BucketTally | Leases {

@@ -5,7 +5,7 @@ import { hasReceiptExpired, RECEIPT_LIFE_MS, Receipts } from '../receipts';
 import { accessRejection } from '../rejection';
 import { retryable } from '../retry';
 import type { ChargeResult } from '../store';
-import { DEAD_AFTER_MS, isDenial, type Database, type Query } from './database';
+import { isDenial, isLockTimeout, type Database, type Query } from './database';
 import { Rows } from './rows';
 import type { Statements } from './sql';
 
@@ -14,7 +14,10 @@ import type { Statements } from './sql';
  * second is for one more try, by a process that was only busy or whose connection had gone stale.
  */
 const IDLE_MS = [1000, 3000] as const;
-const LOCK_WAIT_MS = DEAD_AFTER_MS - 1000;
+
+/** A wait for a lock is cut into spells, whose ends show that the server is busy and not down. */
+const LOCK_WAIT_MS = 700;
+const MAX_LOCK_WAITS = 10;
 
 /** A batch on its way, through however many attempts. */
 interface Batch {
@@ -88,7 +91,8 @@ export class Sender {
     const rows = new Rows(batch.operations);
     // The receipt's lock makes this wait until a transaction in doubt has ended, one way or the other.
     const toLock = [{ id: batch.receipt, count: 1, lifeMs: RECEIPT_LIFE_MS }, ...rows.toLock];
-    const { rows: found } = await query(
+    const found = await lock(
+      query,
       `${sql.begin(idleMs, LOCK_WAIT_MS)}; ${sql.lockAndAdd(toLock)}`,
     );
     const commits = Number(found.find(([id]) => id === batch.receipt)?.[1]);
@@ -99,13 +103,29 @@ export class Sender {
 
     batch.inDoubt = undefined;
     const outcomes = rows.decide(found);
-    if (rows.hasChanges) {
-      const { corrections } = rows;
+    const { hasChanges, corrections } = rows.changes();
+    // A charge of nothing commits too, since that is how the gate asks whether writes work.
+    const admits = outcomes.some(
+      (outcome, i) =>
+        batch.operations[i].kind === 'charge' && 'charged' in outcome && outcome.charged,
+    );
+    if (hasChanges || admits) {
       batch.inDoubt = { commits, outcomes, sentAtMs };
       await query(corrections.length > 0 ? `${sql.overwrite(corrections)}; COMMIT` : 'COMMIT');
     } else {
       await query('ROLLBACK'); // Refusals cost no write to disk.
     }
     return outcomes;
+  }
+}
+
+async function lock(query: Query, text: string): Promise<string[][]> {
+  for (let waits = 1; ; waits++) {
+    try {
+      return (await query(text)).rows;
+    } catch (error) {
+      if (!isLockTimeout(error) || waits === MAX_LOCK_WAITS) throw error;
+      await query('ROLLBACK');
+    }
   }
 }
