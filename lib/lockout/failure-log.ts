@@ -1,22 +1,9 @@
 import { openCounter, type Counter, type Window } from '../counters/counter';
 import { Series } from '../counters/series';
-import type { GateStore } from '../stores/gate-store';
+import type { GateStore, StoreDecision } from '../stores/gate-store';
 
 /** Keeps a time, and the sum of a few, inside the 32 bits of an SQL counter. */
 const MAX_TICKS = 2 ** 28;
-
-/** Thrown when the store can neither be read nor be stood in for. */
-export class Unavailable extends Error {}
-
-export async function readCounts(
-  ledger: GateStore,
-  counters: readonly Counter[],
-  nowMs: number,
-): Promise<readonly number[]> {
-  const counts = counters.length > 0 ? await ledger.read(counters, nowMs) : [];
-  if (counts === undefined) throw new Unavailable();
-  return counts as readonly number[];
-}
 
 /**
  * The times at which each key failed, kept in nothing but counters, so that every store can hold
@@ -25,17 +12,14 @@ export async function readCounts(
  * processes that were cut off from the store each used its number; it then gives their mean time.
  */
 export class FailureLog {
+  /** The counts of entries. A key has had no more failures than they add up to. */
   readonly series: Series;
   private readonly failures: Series;
   private readonly times: Series;
   private readonly tickMs: number;
 
   /** @param spanMs How far back the log must reach. */
-  constructor(
-    names: readonly string[],
-    spanMs: number,
-    private readonly ledger: GateStore,
-  ) {
+  constructor(names: readonly string[], spanMs: number) {
     const seriesOf = (part: string): Series => new Series([...names, part], spanMs, 'calendar', 2);
     this.series = seriesOf('entries');
     this.failures = seriesOf('failures');
@@ -43,23 +27,34 @@ export class FailureLog {
     this.tickMs = Math.ceil(spanMs / MAX_TICKS);
   }
 
-  /** False if the store had no room for it. */
-  async add(key: string, nowMs: number): Promise<boolean> {
+  async add(store: GateStore, key: string, nowMs: number): Promise<StoreDecision> {
     const window = this.series.at(nowMs);
-    const numbered = await this.ledger.charge([needed(openCounter(window, key), 1)], nowMs);
-    if (!numbered.charged) return false;
+    const numbered = await store.charge([exact(openCounter(window, key), 1)], nowMs);
+    if (!numbered.charged) return numbered;
     const [time, failures] = this.entry(window, key, numbered.used[0] as number);
     const ticks = 1 + Math.floor((nowMs - window.startMs) / this.tickMs);
-    return (await this.ledger.charge([needed(time, ticks), needed(failures, 1)], nowMs)).charged;
+    return store.charge([exact(time, ticks), exact(failures, 1)], nowMs);
   }
 
-  /** The times of the key's last `count` failures, latest first. */
-  async latest(key: string, count: number, nowMs: number): Promise<number[]> {
+  /**
+   * The times of a key's last `wanted` failures, latest first, or nothing if the store is down.
+   *
+   * @param heads The key's counters in `series`, latest first.
+   * @param entryCounts What they hold.
+   */
+  async latest(
+    store: GateStore,
+    heads: readonly Counter[],
+    entryCounts: readonly number[],
+    wanted: number,
+    nowMs: number,
+  ): Promise<number[] | undefined> {
     const timesMs: number[] = [];
-    for (const [window, entries] of await this.windows(key, nowMs)) {
-      for (let last = entries; last > 0 && timesMs.length < count; last -= count) {
-        const counters = this.entries(window, key, Math.max(1, last - count + 1), last);
-        const held = await readCounts(this.ledger, counters, nowMs);
+    for (const [at, { window, key }] of heads.entries()) {
+      for (let last = entryCounts[at]; last > 0 && timesMs.length < wanted; last -= wanted) {
+        const counters = this.entries(window, key, Math.max(1, last - wanted + 1), last);
+        const held = (await store.read(counters, nowMs)) as number[] | undefined;
+        if (held === undefined) return undefined;
         for (let i = 0; i < held.length; i += 2) {
           const [ticks, failures] = [held[i], held[i + 1]];
           if (ticks === 0) continue; // Still being written, by an attempt that is still reserved.
@@ -68,22 +63,12 @@ export class FailureLog {
         }
       }
     }
-    return timesMs.sort((a, b) => b - a).slice(0, count);
+    return timesMs.sort((a, b) => b - a).slice(0, wanted);
   }
 
-  async clear(key: string, nowMs: number): Promise<void> {
-    for (const [window, entries] of await this.windows(key, nowMs)) {
-      const counters = [...this.entries(window, key, 1, entries), openCounter(window, key)];
-      await this.ledger.reset(counters, nowMs);
-    }
-  }
-
-  /** Latest first, with their counts of entries. A faster clock may have begun the next one. */
-  private async windows(key: string, nowMs: number): Promise<[Window, number][]> {
-    const windows = [1, 0, -1].map((shift) => this.series.shifted(nowMs, shift));
-    const counters = windows.map((window) => openCounter(window, key));
-    const counts = await readCounts(this.ledger, counters, nowMs);
-    return windows.map((window, i) => [window, counts[i]]);
+  /** Every counter of a key in one window, its count of entries last. */
+  countersOf(head: Counter, entryCount: number): Counter[] {
+    return [...this.entries(head.window, head.key, 1, entryCount), head];
   }
 
   private entries(window: Window, key: string, first: number, last: number): Counter[] {
@@ -100,6 +85,6 @@ export class FailureLog {
 }
 
 /** A full store must refuse it, since a shared entry would give the wrong time. */
-function needed(counter: Counter, cost: number): Counter {
+function exact(counter: Counter, cost: number): Counter {
   return { ...counter, cost, isUnshareable: true };
 }

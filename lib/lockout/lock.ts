@@ -1,87 +1,156 @@
-import { openCounter, withCost, type Counter } from '../counters/counter';
-import { Series } from '../counters/series';
-import type { StoreDecision } from '../stores/gate-store';
-import type { StoreAccess } from '../stores/store-access';
-import { FailureLog, readCounts, Unavailable } from './failure-log';
-import { checkStoreHolds } from '../stores/check-holds';
+import { openCounter, type Counter } from '../counters/counter';
 import { secondsUntil } from '../counters/period';
+import { Series } from '../counters/series';
+import { checkStoreHolds } from '../stores/check-holds';
+import type { GateStore, StoreDecision } from '../stores/gate-store';
+import type { StoreAccess } from '../stores/store-access';
+import { after, attempt, type MaybePromise } from '../support/async';
+import { codedError } from '../support/errors';
+import { FailureLog } from './failure-log';
+import { RecentWindows } from './recent-windows';
 
-export interface LockTerms {
+export interface LockSettings {
   readonly attempts: number;
   readonly withinMs: number;
   readonly lockForMs: number;
+  readonly reserve: boolean;
+  readonly whenStoreFails: 'deny' | 'local';
 }
 
-/** What one key's lock says to an attempt. Only `open` leaves the attempt reserved. */
-export type Answer =
-  | { readonly state: 'open'; readonly reservation: Reservation }
+/** What one key's lock says to an attempt. */
+export type LockState =
+  | { readonly state: 'open' | 'busy' | 'unavailable' }
   | { readonly state: 'locked'; readonly waitSec: number }
-  | { readonly state: 'busy' | 'unavailable' };
+  | { readonly state: 'error'; readonly error: Error };
 
-export interface Reservation {
-  /** Gives the attempt back. */
-  release(): Promise<void>;
-  /** Turns the attempt into a failure. */
-  fail(): Promise<void>;
+/** One try at one key. Whatever its state, it must be released or failed. */
+export interface Attempt {
+  readonly key: string;
+  readonly lock: LockState;
+  readonly reservation?: { readonly counter: Counter; readonly decision: StoreDecision };
 }
+
+const OPEN = { state: 'open' } as const;
+const BUSY = { state: 'busy' } as const;
+const UNAVAILABLE = { state: 'unavailable' } as const;
 
 /**
  * Locks one kind of key after too many failures.
  *
- * An attempt first joins those in flight, and only then reads the failures. A failure is first
+ * One charge puts an attempt among those in flight and counts the failures. A failure is first
  * logged, and only then leaves those in flight. So however they race, in whichever processes, an
  * attempt sees every earlier one in at least one of the two places.
  */
 export class Lock {
-  private readonly inFlight: Series;
   private readonly log: FailureLog;
+  private readonly logWindows: RecentWindows;
+  private readonly inFlightWindows: RecentWindows;
+  private readonly counters: GateStore;
+  /** A failure that has happened is kept, even where an outage refuses further attempts. */
+  private readonly logCounters: GateStore;
 
   constructor(
     private readonly names: readonly [lockout: string, key: string],
-    private readonly terms: LockTerms,
-    private readonly books: StoreAccess,
+    private readonly settings: LockSettings,
+    private readonly store: StoreAccess,
   ) {
-    const path = [books.gateName, ...names];
-    this.inFlight = new Series([...path, 'in-flight'], terms.withinMs, 'calendar', 2);
-    this.log = new FailureLog(path, terms.withinMs + terms.lockForMs, books.countersFor('local'));
-    checkStoreHolds(books.store, this.log.series, `lockout '${names[0]}'`);
+    const { withinMs, lockForMs, whenStoreFails } = settings;
+    const path = [store.gateName, ...names];
+    const inFlight = new Series([...path, 'in-flight'], withinMs, 'calendar', 2);
+    this.log = new FailureLog(path, withinMs + lockForMs);
+    this.logWindows = new RecentWindows(this.log.series);
+    this.inFlightWindows = new RecentWindows(inFlight);
+    this.counters = store.countersFor(whenStoreFails);
+    this.logCounters = store.countersFor('local');
+    checkStoreHolds(store.store, this.log.series, `lockout '${names[0]}'`);
   }
 
-  async reserve(key: string): Promise<Answer> {
-    const nowMs = this.books.now();
-    const counter = { ...openCounter(this.inFlight.at(nowMs), key, 1), limit: this.terms.attempts };
-    const receipt = await this.books.countersFor('local').charge([counter], nowMs);
-    if (receipt.full) this.books.reportFull(this.names[0], nowMs);
-    if (!receipt.charged && (receipt.uncounted || receipt.full)) return { state: 'unavailable' };
-    const reservation = this.reservation(counter, receipt);
-    const refusal = await this.judge(key, receipt, nowMs).catch((error: unknown): Answer => {
-      if (error instanceof Unavailable) return { state: 'unavailable' };
-      throw error;
-    });
-    if (refusal === undefined) return { state: 'open', reservation };
-    if (receipt.charged) await reservation.release();
-    return refusal;
+  /** Never fails, so that the attempts at a request's other keys can still be released. */
+  begin(key: string, nowMs: number): MaybePromise<Attempt> {
+    const heads = this.logWindows.at(nowMs).map((window) => openCounter(window, key));
+    return attempt(
+      () =>
+        this.settings.reserve ? this.reserve(key, heads, nowMs) : this.look(key, heads, nowMs),
+      (error): Attempt => ({ key, lock: { state: 'error', error } }),
+    );
+  }
+
+  release({ reservation }: Attempt): MaybePromise<void> {
+    if (reservation === undefined) return;
+    return this.counters.refund([reservation.counter], this.store.now(), reservation.decision);
+  }
+
+  /** A failure that cannot be logged stays in flight, where it still takes up an attempt. */
+  async fail(failed: Attempt): Promise<void> {
+    const nowMs = this.store.now();
+    const { charged, full } = await this.log.add(this.logCounters, failed.key, nowMs);
+    if (full) this.store.reportFull(this.names[0], nowMs);
+    if (charged) await this.release(failed);
   }
 
   /** Lifts the key's lock and forgets its attempts. */
-  async lift(key: string): Promise<void> {
-    const nowMs = this.books.now();
-    await this.books
-      .countersFor('local')
-      .reset(this.inFlightCounters(key, nowMs, [-1, 0, 1]), nowMs);
-    await this.log.clear(key, nowMs);
+  async lift(key: string, nowMs: number): Promise<void> {
+    const store = this.store.countersFor('deny');
+    const countersIn = ({ series }: RecentWindows): Counter[] =>
+      [-1, 0, 1].map((shift) => openCounter(series.shifted(nowMs, shift), key));
+    const heads = countersIn(this.logWindows);
+    const entryCounts = await store.read(heads, nowMs);
+    if (!entryCounts) {
+      throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down; unlock when it is back');
+    }
+    const logged = heads.flatMap((head, i) => this.log.countersOf(head, entryCounts[i] as number));
+    await store.reset([...countersIn(this.inFlightWindows), ...logged], nowMs);
   }
 
-  private async judge(
-    key: string,
-    receipt: StoreDecision,
-    nowMs: number,
-  ): Promise<Answer | undefined> {
-    const { attempts, withinMs, lockForMs } = this.terms;
-    const neighbours = this.inFlightCounters(key, nowMs, [-1, 1]);
-    const [before, after] = await readCounts(this.books.countersFor('local'), neighbours, nowMs);
-    const failuresMs = await this.log.latest(key, attempts, nowMs);
+  private reserve(key: string, heads: readonly Counter[], nowMs: number): MaybePromise<Attempt> {
+    const window = this.inFlightWindows.series.at(nowMs);
+    const counter = { window, key, cost: 1, limit: this.settings.attempts, refill: 0, shard: key };
+    // A store that charges in turn keeps this order: it joins, and only then looks.
+    const counters: Counter[] = [counter];
+    for (const other of this.inFlightWindows.at(nowMs)) {
+      if (other !== window) counters.push(openCounter(other, key));
+    }
+    const headsAt = counters.length;
+    counters.push(...heads);
+    return after(this.counters.charge(counters, nowMs), (decision): MaybePromise<Attempt> => {
+      const { charged, uncounted, full } = decision;
+      if (full) this.store.reportFull(this.names[0], nowMs);
+      if (!charged && (uncounted || full)) return { key, lock: UNAVAILABLE };
+      const used = decision.used as readonly number[];
+      const inFlight = charged ? sum(used.slice(0, headsAt)) : Infinity;
+      const reservation = charged ? { counter, decision } : undefined;
+      const judged = this.judge(heads, used.slice(headsAt), inFlight, nowMs);
+      return after(judged, (lock) => ({ key, lock, reservation }));
+    });
+  }
 
+  private look(key: string, heads: readonly Counter[], nowMs: number): MaybePromise<Attempt> {
+    return after(this.counters.read(heads, nowMs), (entryCounts) => {
+      const judged = entryCounts
+        ? this.judge(heads, entryCounts as number[], 1, nowMs)
+        : UNAVAILABLE;
+      return after(judged, (lock) => ({ key, lock }));
+    });
+  }
+
+  /** @param inFlight The attempts under way, this one included. */
+  private judge(
+    heads: readonly Counter[],
+    entryCounts: readonly number[],
+    inFlight: number,
+    nowMs: number,
+  ): MaybePromise<LockState> {
+    const { attempts } = this.settings;
+    // With so few failures, it does not matter when they were.
+    if (sum(entryCounts) + inFlight <= attempts) return OPEN;
+    return this.log.latest(this.counters, heads, entryCounts, attempts, nowMs).then(
+      (failuresMs) => (failuresMs ? this.stateAfter(failuresMs, inFlight, nowMs) : UNAVAILABLE),
+      (error: Error) => ({ state: 'error', error }),
+    );
+  }
+
+  private stateAfter(failuresMs: readonly number[], inFlight: number, nowMs: number): LockState {
+    const { attempts, withinMs, lockForMs } = this.settings;
     const [lastMs] = failuresMs;
     const startedLock =
       failuresMs.length === attempts && lastMs - failuresMs[attempts - 1] < withinMs;
@@ -90,25 +159,10 @@ export class Lock {
     }
     // After a lock that is shorter than `within`, its failures still count, but one try is let in.
     const room = Math.max(1, attempts - failuresMs.filter((ms) => nowMs - ms < withinMs).length);
-    const inFlight = (receipt.used[0] as number) + before + after;
-    return receipt.charged && inFlight <= room ? undefined : { state: 'busy' };
+    return inFlight <= room ? OPEN : BUSY;
   }
+}
 
-  private reservation(counter: Counter, receipt: StoreDecision): Reservation {
-    const { books, log, names } = this;
-    const release = async (): Promise<void> =>
-      books.countersFor('local').refund([withCost(counter, 1)], books.now(), receipt);
-    return {
-      release,
-      async fail() {
-        // A failure that cannot be logged stays in flight, where it still takes up an attempt.
-        if (await log.add(counter.key, books.now())) return release();
-        if (!books.isDown) books.reportFull(names[0], books.now());
-      },
-    };
-  }
-
-  private inFlightCounters(key: string, nowMs: number, shifts: readonly number[]): Counter[] {
-    return shifts.map((shift) => openCounter(this.inFlight.shifted(nowMs, shift), key));
-  }
+function sum(counts: readonly number[]): number {
+  return counts.reduce((total, count) => total + count, 0);
 }

@@ -7,10 +7,10 @@ import { makeFree, sendRefusal } from '../http/refuse';
 import { stateOf } from '../http/state';
 import { boundedKey } from '../counters/key';
 import { callerOf, withAuthHint, gaveNoKey } from '../http/charging/keys';
-import { Lock, type Answer, type Reservation } from '../lockout/lock';
+import { Lock, type Attempt, type LockState } from '../lockout/lock';
 import { locked, rateLimited, unavailable } from '../http/charging/limit-refusal';
 import type { RefusalReason } from '../support/refusal';
-import { attempt, type MaybePromise } from '../support/async';
+import { after, all, attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
 import { codedError, show, warnOfCallback } from '../support/errors';
 import { checkChoice, assertOption } from '../support/options';
@@ -42,32 +42,60 @@ export function lockoutStage(
       },
     );
 
-  async function admit(req: IncomingMessage, res: ServerResponse, next: Next): Promise<void> {
-    const keys = await Promise.all(readers.map((read) => read(req)));
-    const answers = await Promise.all(locks.map((lock, i) => lock.reserve(keys[i])));
-    const reservations = answers.flatMap((answer) =>
-      'reservation' in answer ? answer.reservation : [],
+  function begin(req: IncomingMessage): MaybePromise<Attempt[]> {
+    const keys = all(readers.map((read) => read(req)));
+    return after(keys, (known) =>
+      after(store.clockSync, () => {
+        const nowMs = store.now();
+        return all(locks.map((lock, i) => lock.begin(known[i], nowMs)));
+      }),
     );
-    let ending: Promise<unknown> | undefined;
-    const end = (outcome: keyof Reservation): Promise<unknown> =>
-      (ending ??= Promise.allSettled(reservations.map((reservation) => reservation[outcome]())));
+  }
 
-    const reason = reasonOf(answers, code);
-    if (reason || res.closed) {
-      await end('release');
-      if (reason === undefined) return;
-      const state = stateOf(req, res);
-      await makeFree(state);
-      return void (await sendRefusal(state, next, reason, undefined, config));
-    }
-    let isAnswered = false;
-    beforeAnswer(res, async () => {
-      isAnswered = true;
-      await end((await hasFailed(req, res)) ? 'fail' : 'release');
+  const release = (attempts: Attempt[]): MaybePromise<unknown> =>
+    all(locks.map((lock, i) => lock.release(attempts[i])));
+
+  const fail = (attempts: Attempt[]): Promise<unknown> =>
+    Promise.allSettled(locks.map((lock, i) => lock.fail(attempts[i])));
+
+  function admit(attempts: Attempt[], req: IncomingMessage, res: ServerResponse, next: Next): void {
+    let isOver = false;
+    beforeAnswer(res, () => {
+      if (isOver) return;
+      isOver = true;
+      return after(hasFailed(req, res), (isFailure) => (isFailure ? fail : release)(attempts));
     });
-    res.once('close', () => isAnswered || end('fail'));
+    if (attempts[0].reservation) {
+      res.on('close', () => {
+        if (!isOver) void fail(attempts);
+        isOver = true;
+      });
+    }
     next();
   }
+
+  async function turnAway(
+    attempts: Attempt[],
+    req: IncomingMessage,
+    res: ServerResponse,
+    next: Next,
+  ): Promise<void> {
+    await release(attempts);
+    const reason = reasonOf(
+      attempts.map(({ lock }) => lock),
+      code,
+    );
+    if (reason === undefined) return; // The client has left.
+    const state = stateOf(req, res);
+    await makeFree(state);
+    await sendRefusal(state, next, reason, undefined, config);
+  }
+
+  const check = (req: IncomingMessage, res: ServerResponse, next: Next): MaybePromise<void> =>
+    after(begin(req), (attempts) => {
+      const isOpen = attempts.every(({ lock }) => lock.state === 'open') && !res.closed;
+      return (isOpen ? admit : turnAway)(attempts, req, res, next);
+    });
 
   async function unlock(keyName: string, key: string | number): Promise<void> {
     const names = rules.map((rule) => rule.name);
@@ -76,10 +104,11 @@ export function lockoutStage(
     assertOption(caller !== undefined, 'the key to unlock', 'a string or a number', key);
     const index = names.indexOf(keyName);
     const address = addresses.areKeyedBy(rules[index].key) && addresses.normalize(caller);
-    await locks[index].lift(boundedKey(address || caller));
+    await store.clockSync;
+    await locks[index].lift(boundedKey(address || caller), store.now());
   }
 
-  const lockout: Middleware = (req, res, next) => callOnce((done) => admit(req, res, done), next);
+  const lockout: Middleware = (req, res, next) => callOnce((done) => check(req, res, done), next);
   return Object.assign(lockout, { unlock });
 }
 
@@ -88,24 +117,30 @@ function keyReader(
   lockout: string,
   { name, key }: KeyRule,
   addresses: Addresses,
-): (req: IncomingMessage) => Promise<string> {
+): (req: IncomingMessage) => MaybePromise<string> {
   const noKey = (what: string): Error => {
     const problem = `key ${show(name)} of lockout ${show(lockout)} ${what}`;
     const fix = 'Mount the lockout after a schema that requires a string there';
     return Object.assign(codedError('QUOTAGATE_NO_KEY', `${problem}. ${fix}`), { status: 400 });
   };
   const ask = addresses.areKeyedBy(key) ? addresses.of : withAuthHint(key, noKey);
-  return async (req) => {
-    const answer = await ask(forCallback(req));
+  const toKey = (answer: unknown): string => {
     const caller = callerOf(answer);
     if (caller === undefined) throw noKey(gaveNoKey(answer));
     return boundedKey(caller);
   };
+  // A throw becomes a rejection, which leaves no other key's promise unheard.
+  return (req) =>
+    attempt(
+      () => after(ask(forCallback(req)), toKey),
+      (error) => Promise.reject(error),
+    ) as MaybePromise<string>;
 }
 
-function reasonOf(answers: readonly Answer[], code: string): RefusalReason | undefined {
-  const waitsSec = answers.flatMap((answer) => (answer.state === 'locked' ? answer.waitSec : []));
+function reasonOf(locks: readonly LockState[], code: string): RefusalReason | undefined {
+  for (const lock of locks) if (lock.state === 'error') throw lock.error;
+  const waitsSec = locks.flatMap((lock) => (lock.state === 'locked' ? lock.waitSec : []));
   if (waitsSec.length > 0) return locked(Math.max(...waitsSec), code);
-  if (answers.some(({ state }) => state === 'unavailable')) return unavailable(1);
-  return answers.some(({ state }) => state === 'busy') ? rateLimited(1) : undefined;
+  if (locks.some(({ state }) => state === 'unavailable')) return unavailable(1);
+  return locks.some(({ state }) => state === 'busy') ? rateLimited(1) : undefined;
 }
