@@ -183,6 +183,21 @@ const request = fc.record({
 });
 
 function agreesWithTheModel(openStore) {
+  test('an empty bucket refills after the clock has stepped back an hour', async () => {
+    const clock = clockAt();
+    const bucket = { algorithm: 'token-bucket', limit: 10, per: 'second', cost, now: clock.now };
+    const api = await serve(
+      express,
+      quotagate({ ...patient(), ...bucket, store: await openStore() }),
+    );
+    await api.get('/').set('X-Cost', '10').expect(200);
+    clock.advance(-3_600_000);
+    await api.get('/').expect(429).expect('Retry-After', '1');
+    expect(tally(await statuses(20, () => (clock.advance(200), api.get('/'))))).toEqual({
+      200: 20,
+    });
+  });
+
   test.each(Object.keys(models))(
     '%s agrees with a plain model, and Retry-After is exact',
     async (algorithm) => {

@@ -1,36 +1,23 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import express from 'express';
+import fc from 'fast-check';
 import { quotagate, refund } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
-import { byKey, catchWarnings, clockAt, send, serve, statuses, until } from '../support/http';
+import {
+  byKey,
+  catchWarnings,
+  clockAt,
+  send,
+  serve,
+  statuses,
+  tally,
+  until,
+} from '../support/http';
+import { unreliableStore } from './unreliable-store';
 
-/** A custom asynchronous store whose `mode` a test changes. */
-function unreliableStore() {
-  const inner = mapStore();
-  const store: any = { mode: 'up', charges: 0, parked: [] };
-  for (const method of Object.keys(inner)) {
-    store[method] = (...args) => {
-      if (method === 'charge' && args[0][0].cost > 0) store.charges++;
-      if (store.mode === 'read-only' && method !== 'read') return Promise.reject(new Error('no'));
-      if (store.mode === 'throws') throw new Error('thrown');
-      if (store.mode === 'silent') {
-        return new Promise((resolve) => store.parked.push(() => resolve(inner[method](...args))));
-      }
-      const result = inner[method](...args);
-      return store.mode === 'loses replies'
-        ? Promise.reject(new Error('lost'))
-        : Promise.resolve(result);
-    };
-  }
-  store.mend = () => {
-    store.mode = 'up';
-    for (const resume of store.parked.splice(0)) resume();
-  };
-  return store;
-}
-
-async function start(options = {}) {
+async function start(options = {}, more = {}) {
   const warnings = catchWarnings();
-  const store = unreliableStore();
+  const store = Object.assign(unreliableStore(mapStore()), more);
   const clock = clockAt();
   const gate = quotagate({
     name: 'api',
@@ -138,4 +125,188 @@ test('a stall of this process is not taken for an outage', async () => {
   setTimeout(store.mend, 1);
   await reading;
   expect(gate.isStoreDown).toBe(false);
+});
+
+const caller = (key = 'anyone') => ({ headers: { 'x-key': key } });
+
+test('a long queue is no outage: requests wait, and after 5 s get a 503 that costs nothing', async () => {
+  const { api, gate, store, warnings } = await start({ storeTimeoutMs: 1000, limit: 1000 });
+  store.mode = 'silent';
+  const server = setInterval(() => store.parked.shift()?.(), 100);
+  const seen = await Promise.all(Array.from({ length: 80 }, () => api.get('/'))).finally(() =>
+    clearInterval(server),
+  );
+  const counts = tally(seen.map(({ status }) => status));
+  expect([Object.keys(counts), warnings]).toEqual([['200', '503'], []]);
+  store.mend();
+  await gate.close();
+  expect((await gate.usage(caller())).default.used).toBe(counts[200]);
+});
+
+test("a gate that waits behind another's calls to their store sees no outage", async () => {
+  const { gate, store, warnings } = await start({ storeTimeoutMs: 200, limit: 100 });
+  const other = quotagate({
+    name: 'other',
+    store,
+    limit: 1,
+    per: 'day',
+    key: byKey,
+    storeTimeoutMs: 200,
+  });
+  await other.usage(caller());
+  store.mode = 'silent';
+  const charges = [...Array(20).fill(gate), other].map((one) => one.charge(caller()));
+  const server = setInterval(() => store.parked.shift()?.(), 25);
+  await Promise.all(charges).finally(() => clearInterval(server));
+  expect(warnings).toEqual([]);
+});
+
+test('a reply that a later one overtook does not reopen a limit in an outage', async () => {
+  const { gate, store } = await start({ limit: 2, storeTimeoutMs: 300 });
+  const { charge } = store;
+  let deliver;
+  store.charge = (...args) => {
+    store.charge = charge;
+    const reply = charge(...args);
+    return new Promise((resolve) => (deliver = () => resolve(reply)));
+  };
+  const first = gate.charge(caller());
+  await gate.charge(caller()).then(() => deliver());
+  await first;
+  store.mode = 'throws';
+  expect((await gate.charge(caller())).ok).toBe(false);
+  store.mend();
+});
+
+test('a store that is first out of reach, and then turns the app away, is an error', async () => {
+  const { api, store, recover } = await start();
+  store.mode = 'unreachable';
+  await api.get('/').expect(200);
+  store.mode = 'denies';
+  await until(async () => (await api.get('/')).body.fault === 'QUOTAGATE_STORE_REJECTED');
+  expect(await recover()).toBe(api.handled);
+});
+
+test('close rejects if the store stays down, and can be called again', async () => {
+  const close = jest.fn();
+  const { gate, store } = await start({}, { close });
+  store.mode = 'unreachable';
+  for (let i = 0; i < 3; i++) await gate.charge(caller());
+  await expect(gate.close()).rejects.toMatchObject({ code: 'QUOTAGATE_USAGE_LOST' });
+  expect(close).toHaveBeenCalledTimes(1);
+  store.mend();
+  await gate.close();
+  expect((await gate.usage(caller())).default.used).toBe(3);
+});
+
+test('a refund of what was charged to a shared counter takes nothing from the store', async () => {
+  const { gate, store, recover } = await start({ maxLocalKeys: 1 });
+  const elsewhere = quotagate({
+    name: 'api',
+    store: store.inner,
+    limit: 10,
+    per: 'day',
+    key: byKey,
+    now: clockAt().now,
+  });
+  await elsewhere.charge(caller());
+  store.mode = 'unreachable';
+  for (const key of 'aa') await gate.charge(caller(key));
+  await (await gate.charge(caller())).refund();
+  expect(await recover()).toBe(1);
+});
+
+describe('a store in partitions', () => {
+  const limits = {
+    rate: { limit: 5, per: 'day', key: () => 'a' },
+    quota: { limit: 2, per: 'day', key: () => 'b' },
+  };
+  const options = { limits, limit: undefined, per: undefined, key: undefined };
+  const used = async (gate) =>
+    Object.values<any>(await gate.usage(caller())).map((one) => one.used);
+
+  test.each([
+    ['local', [true, true, false], [2, 2]],
+    ['allow', [true, true, false], [0, 2]],
+    ['deny', [false, false, false], [0, 0]],
+  ])("under '%s' stays exact in the one that is up", async (whenStoreFails, admitted, stored) => {
+    const { gate, store } = await start(
+      { ...options, whenStoreFails },
+      { partitionOf: ({ key }) => key },
+    );
+    store.mode = ({ key }) => (key === 'a' ? 'silent' : 'up');
+    await (await gate.charge(caller())).refund();
+    const charges = [
+      await gate.charge(caller()),
+      await gate.charge(caller()),
+      await gate.charge(caller()),
+    ];
+    expect(charges.map(({ ok }) => ok)).toEqual(admitted);
+    store.mend();
+    await until(() => !gate.isStoreDown);
+    await gate.close();
+    expect(await used(gate)).toEqual(stored);
+  });
+});
+
+test('through any run of failures, the store ends with exactly what was admitted', async () => {
+  const mode = fc.constantFrom('up', 'up', 'silent', 'unreachable', 'keeps replies', 'denies');
+  const step = fc.oneof(
+    {
+      weight: 6,
+      arbitrary: fc.record({
+        key: fc.constantFrom('a', 'b'),
+        cost: fc.integer({ min: 1, max: 4 }),
+      }),
+    },
+    { weight: 2, arbitrary: fc.record({ refundOf: fc.nat() }) },
+    { weight: 2, arbitrary: fc.record({ modes: fc.record({ a: mode, b: mode, all: mode }) }) },
+    { weight: 3, arbitrary: fc.record({ waitMs: fc.nat(200) }) },
+  );
+  const limits = {
+    each: { limit: 25, per: 'day', key: byKey, algorithm: 'sliding' },
+    all: { limit: 45, per: 'day', key: () => 'all' },
+  };
+  catchWarnings();
+
+  async function run(steps, i) {
+    const store = unreliableStore();
+    if (i % 2) store.partitionOf = ({ key }) => key;
+    const gate = quotagate({ name: 'api', store, limits, storeTimeoutMs: 30, now: clockAt().now });
+    const charges = [];
+    const charge = (key, cost) =>
+      charges.push(
+        gate
+          .charge(caller(key), { cost })
+          .then((made) => ({ made, key, cost: made.ok ? cost : 0 })),
+      );
+    for (const key of 'ab') await charges[charge(key, 1) - 1];
+    const refunds = [];
+    for (const { key, cost, refundOf, modes, waitMs } of steps) {
+      if (key) charge(key, cost);
+      else if (modes) {
+        store.mend();
+        store.mode = (counter) => modes[counter.key];
+      } else if (refundOf === undefined) await sleep(waitMs);
+      else {
+        refunds.push(
+          charges[refundOf % charges.length].then((one) => ((one.cost = 0), one.made.refund())),
+        );
+      }
+    }
+    store.mend();
+    const kept = await Promise.all(charges);
+    await Promise.all(refunds);
+    await until(() => !gate.isStoreDown);
+    await gate.close();
+    const sum = (keys) =>
+      kept.reduce((total, one) => total + (keys.includes(one.key) ? one.cost : 0), 0);
+    const [a, b] = [await gate.usage(caller('a')), await gate.usage(caller('b'))];
+    expect([i, a.each.used, b.each.used, a.all.used]).toEqual([i, sum('a'), sum('b'), sum('ab')]);
+  }
+  const runs = fc.sample(fc.array(step, { minLength: 50, maxLength: 60 }), {
+    seed: 11,
+    numRuns: 60,
+  });
+  await Promise.all(runs.map(run));
 });

@@ -1,51 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectSocket, createServer } from 'node:net';
-import express from 'express';
-import { quotagate } from 'quotagate';
-import { byKey, clockAt, later, serve, statuses, tally, until } from '../support/http';
+import { clockAt, later, statuses, tally, until } from '../support/http';
 import { redisServer } from '../support/servers';
 import { connect, describeRedis, describeStores, load, patient, startApp } from '../support/shared';
 import { open } from '../support/stores';
-
-/** An API on default outage settings, and a second opinion of what the store holds. */
-async function apiOn(store, kind, port, more = {}) {
-  const options = {
-    name: randomUUID(),
-    limit: 100,
-    per: 'day',
-    key: byKey,
-    now: clockAt().now,
-    ...more,
-  };
-  const gate = quotagate({ ...options, store });
-  const events = [];
-  gate.on('storeDown', () => events.push('down')).on('storeUp', () => events.push('up'));
-  const api = await serve(express, gate);
-  let witness;
-  const stored = async (key = 'caller') => {
-    witness ??= quotagate({
-      ...options,
-      ...patient(),
-      name: options.name,
-      store: (await connect(kind, port)).store,
-    });
-    return (await witness.usage({ headers: { 'x-key': key } })).default.used;
-  };
-  const expectStored = async (used, key?) => {
-    await until(() => !gate.isStoreDown);
-    await until(async () => (await stored(key)) === used, 3000).catch(() => {});
-    expect(await stored(key)).toBe(used);
-  };
-  const hit = async (count, callers = 16, key?) =>
-    tally(await load(count, callers, () => api.url, key));
-  return Object.assign(api, { gate, events, hit, expectStored });
-}
+import { apiOn, startProcess } from './outage-api';
 
 const nodesOf = (server) => server.nodes ?? [server];
 const each = (server, action) => Promise.all(nodesOf(server).map((node) => node[action]()));
 
-describeStores((kind, server) => {
+function survivesFailures(kind, server) {
   const start = async (more?) =>
     apiOn((await connect(kind, server().port)).store, kind, server().port, more);
   const failures = [['killed and restarted', 'kill', 'start']];
@@ -95,9 +60,9 @@ describeStores((kind, server) => {
     },
     60_000,
   );
-});
+}
 
-describeStores((kind, server) => {
+function survivesALostNode(kind, server) {
   test('with one node lost, limiting goes on and sharing resumes', async () => {
     const api = await apiOn((await connect(kind, server().port)).store, kind, server().port, {
       limit: 10,
@@ -111,9 +76,30 @@ describeStores((kind, server) => {
     expect(api.events).toContain('down');
     for (const key of keys) await api.expectStored(10, key);
   }, 60_000);
-}, /Cluster/);
 
-describeStores((kind, server) => {
+  test('with one node silent, callers who spent their limit on the others get no more', async () => {
+    const keys = Array.from({ length: 12 }, (_, i) => `caller-${i}`);
+    const { name } = patient();
+    const start = async () =>
+      apiOn((await connect(kind, server().port)).store, kind, server().port, { name, limit: 3 });
+    const [elsewhere, api] = [await start(), await start()];
+    for (const key of keys) await api.hit(1, 1, key).then(() => elsewhere.hit(2, 1, key));
+    const node = server().nodes[1];
+    const { client: admin } = await connect('ioredis', node.port);
+    const lost = (await admin.keys(`*${name}*`)).map((stored) => stored.split(':').at(-1));
+    node.freeze();
+    later(node.thaw);
+    await Promise.all(lost.map((key) => api.hit(1, 1, key)));
+    expect(await statuses(12, (i) => api.get('/').set('X-Key', keys[i]))).toEqual(
+      keys.map((key) => (lost.includes(key) ? 200 : 429)),
+    );
+    node.thaw();
+    await api.expectStored(5, lost[0]);
+    expect(api.events).toEqual(['down', 'up']);
+  });
+}
+
+function survivesOnRedis(kind, server) {
   test('scripts flushed under load cause no error, and each request counts once', async () => {
     const api = await apiOn((await connect(kind, server().port)).store, kind, server().port, {
       ...patient(),
@@ -141,7 +127,9 @@ describeStores((kind, server) => {
       }
       inner.pipe(outer);
       outer.on('data', (reply) => {
-        if (!loseNext || !/^\$\d+\r\n\d+ 1 /.test(reply.toString())) return inner.write(reply);
+        if (!loseNext || !/^(:\d+|\$\d+\r\n\d+ 1 )/.test(reply.toString())) {
+          return inner.write(reply);
+        }
         loseNext = false;
         losses++;
         inner.destroy();
@@ -189,16 +177,13 @@ describeStores((kind, server) => {
     expect(await app.stop()).toEqual([0, null]);
   });
 
-  test('a lockout keeps locking, and its failures reach other processes afterwards', async () => {
-    const gate = {
-      name: randomUUID(),
-      whenStoreFails: 'allow',
-      limits: { any: { limit: 1, per: 'day' } },
-    };
-    const [one, other] = [
-      await startApp(kind, server().port, gate),
-      await startApp(kind, server().port, { ...gate, storeTimeoutMs: 20_000 }),
-    ];
+  test('a lockout that is told to keeps locking, and its failures reach other processes afterwards', async () => {
+    const gate = { name: randomUUID(), whenStoreFails: 'allow', limit: 1, per: 'day' };
+    const setting = { kind, port: server().port, nowMs: clockAt().ms };
+    const [one, other] = await Promise.all([
+      startProcess({ ...setting, gate, lockout: { whenStoreFails: 'local' } }),
+      startProcess({ ...setting, gate: { ...gate, storeTimeoutMs: 20_000 } }),
+    ]);
     expect(await load(2, 1, () => `${one.url}/login`)).toEqual([401, 401]);
     server().freeze();
     expect(await load(5, 1, () => `${one.url}/login`).finally(server().thaw)).toEqual([
@@ -210,6 +195,18 @@ describeStores((kind, server) => {
       await fetch(`${other.url}/login`, { headers: { 'X-Key': 'caller' } })
     ).json();
     expect(refusal).toMatchObject({ error: 'api_key_locked', details: { retry_after_sec: 900 } });
+  });
+
+  test('a key that is locked through one process gets in through no other', async () => {
+    const gate = { name: randomUUID(), whenStoreFails: 'allow', limit: 1, per: 'day' };
+    const setting = { kind, port: server().port, nowMs: clockAt().ms, gate };
+    const [one, other] = await Promise.all([startProcess(setting), startProcess(setting)]);
+    await load(1, 1, () => `${other.url}/login`, 'someone else');
+    expect(await load(6, 1, () => `${one.url}/login`)).toEqual([401, 401, 401, 401, 401, 429]);
+    server().freeze();
+    const during = await load(8, 2, () => `${other.url}/login`).finally(server().thaw);
+    expect(tally(during)).toEqual({ 503: 8 });
+    await until(async () => (await load(1, 1, () => `${other.url}/login`))[0] === 429);
   });
 
   test.each(['sliding', 'token-bucket'])(
@@ -231,7 +228,44 @@ describeStores((kind, server) => {
       await api.expectStored(10);
     },
   );
-}, /^Redis$/);
+}
+
+function sharesAcrossProcesses(kind, server) {
+  const setting = (gate) => ({ kind, port: server().port, gate: { name: randomUUID(), ...gate } });
+
+  test('SIGTERM just as the store comes back loses nothing', async () => {
+    const witness = await apiOn((await connect(kind, server().port)).store, kind, server().port);
+    const { name } = witness.options;
+    const app = await startProcess({
+      ...setting({ name, limit: 1000, per: 'day' }),
+      nowMs: clockAt().ms,
+    });
+    await load(10, 1, () => app.url);
+    await each(server(), 'freeze');
+    const during = await load(100, 4, () => app.url).finally(() => each(server(), 'thaw'));
+    expect([tally(during), await app.terminate()]).toEqual([{ 200: 100 }, [0, null]]);
+    await witness.expectStored(110);
+  });
+
+  test("a bucket neither stalls nor gains when one process's clock is 30 s ahead", async () => {
+    const bucket = setting({ algorithm: 'token-bucket', limit: 10, per: 'minute' });
+    const fast = { ...bucket, aheadMs: 30_000 };
+    const apps = await Promise.all([startProcess(bucket), startProcess(fast)]);
+    const send = (app, key) => fetch(app.url, { headers: { 'X-Key': key } });
+    await load(10, 1, () => apps[1].url, 'first fast');
+    const refusal = await send(apps[0], 'first fast');
+    expect(Number(refusal.headers.get('retry-after'))).toBeLessThanOrEqual(6);
+    await load(10, 1, () => apps[0].url, 'first slow');
+    expect([refusal.status, (await send(apps[1], 'first slow')).status]).toEqual([429, 429]);
+  });
+}
+
+describeStores((kind, server) => {
+  survivesFailures(kind, server);
+  if (/Cluster/.test(kind)) survivesALostNode(kind, server);
+  else if (/redis/.test(kind)) survivesOnRedis(kind, server);
+  if (/^(ioredis|postgresStore)/.test(kind)) sharesAcrossProcesses(kind, server);
+});
 
 describeRedis('Redis down at start-up', () => {
   test.each([

@@ -45,9 +45,11 @@ export class Watchdog {
   /** The oldest call to be answered since the last tick. Those after it may be queued behind it. */
   private oldestAnswered = Infinity;
 
+  private constructor(private readonly store: Store) {}
+
   /** Gates that share a store queue behind each other, so they hear each other's answers. */
   static of(store: Store): Watchdog {
-    if (!watchdogs.has(store)) watchdogs.set(store, new Watchdog());
+    if (!watchdogs.has(store)) watchdogs.set(store, new Watchdog(store));
     return watchdogs.get(store) as Watchdog;
   }
 
@@ -68,7 +70,7 @@ export class Watchdog {
       patience,
       order: ++this.lastOrder,
       giveUp,
-      answersSeen: activity.answers,
+      answersSeen: this.answersFrom(activity),
       silentMs: -TICK_MS, // The tick in which a call begins may be nearly over.
       sinceMs: 0,
       isQueued: false,
@@ -89,6 +91,10 @@ export class Watchdog {
     return new Promise((resolve, reject) => this.watch(reply, patience, resolve, reject));
   }
 
+  private answersFrom({ answers }: Activity): number {
+    return answers + (this.store.replyCount ?? 0);
+  }
+
   private tick(): void {
     if (this.calls.size === 0) this.timer = void clearInterval(this.timer);
     const nowMs = performance.now();
@@ -101,8 +107,9 @@ export class Watchdog {
 
   private check(call: Call, nowMs: number): Error | undefined {
     const { activity, timeoutMs } = call.patience;
-    const isHeard = activity.answers !== call.answersSeen || this.oldestAnswered < call.order;
-    call.answersSeen = activity.answers;
+    const answers = this.answersFrom(activity);
+    const isHeard = answers !== call.answersSeen || this.oldestAnswered < call.order;
+    call.answersSeen = answers;
     call.silentMs = isHeard ? 0 : call.silentMs + TICK_MS;
     call.isQueued ||= isHeard && call.sinceMs > 0;
     call.sinceMs ||= nowMs;
