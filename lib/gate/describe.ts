@@ -1,11 +1,10 @@
-import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import type { AlgorithmName } from '../counters/counter';
 import { FAMILIES } from '../http/header-format';
 import type { Cost } from '../http/charging/cost';
 import type { GateLimit } from '../http/charging/compile-limit';
 import { DEFAULT_LEASE } from '../http/charging/limit-windows';
 import type { Amount } from '../http/charging/limit-options';
-import { isStandard, PARTS, type Part, type Schema } from '../schemas/schema';
+import { describeSchemas, type SchemaDescription } from '../schemas/describe-schema';
 import type { KeyRule } from '../stages/lockout-options';
 import type { RouteContext } from './route-stages';
 import { inherit, type CheckedSettings } from './route-settings';
@@ -61,8 +60,7 @@ export interface RouteDescription {
   skip: boolean | 'varies';
   maxBodyBytes?: number | 'empty';
   maxUploadBytes?: number;
-  /** JSON Schemas. A Standard Schema that cannot give one appears as `{ vendor }`. */
-  schema?: { [Name in Part]?: unknown };
+  schema?: SchemaDescription;
 }
 
 /** What has been added to a gate besides its options' limits. */
@@ -119,25 +117,14 @@ function describeRoute({
   cap,
   schema,
 }: CheckedSettings): RouteDescription {
-  const parts = PARTS.map((part) => [part, describeSchema(schema?.[part])]);
   return {
     bucket: typeof bucket === 'string' ? bucket : null,
     cost: quantities(cost),
     skip: typeof skip === 'function' ? 'varies' : skip,
     maxBodyBytes: cap?.kind === 'body' ? cap.maxBytes : cap?.kind === 'empty' ? 'empty' : undefined,
     maxUploadBytes: cap?.kind === 'upload' ? cap.maxBytes : undefined,
-    schema: schema && Object.fromEntries(parts),
+    schema: schema && describeSchemas(schema),
   };
-}
-
-function describeSchema(schema: Schema | undefined): unknown {
-  if (schema === undefined || !isStandard(schema)) return schema;
-  const standard = schema['~standard'] as Partial<StandardJSONSchemaV1.Props>;
-  try {
-    return standard.jsonSchema?.input({ target: 'draft-2020-12' }) ?? { vendor: standard.vendor };
-  } catch {
-    return { vendor: standard.vendor }; // It holds something that JSON Schema cannot say.
-  }
 }
 
 function describeKeys(rules: readonly KeyRule[]): LockoutDescription['keys'] {

@@ -2,13 +2,14 @@ import { parseCap, SCHEMA_CAP, type Cap, type CapOptions } from '../http/body/ca
 import { CHARGE_FIELDS, type ChargeSettings } from '../http/charging/bucket-selector';
 import type { Middleware, Stage } from '../http/middleware';
 import { PARTS, type Schemas } from '../schemas/schema';
+import { checkSchemas, SCHEMA_FIELDS, takesOtherThanJson } from '../schemas/schema-settings';
 import { optionError } from '../support/errors';
-import { assertOption, checkFields } from '../support/options';
+import { assertOption } from '../support/options';
 
 /** Given at a gate's top level as defaults, in `routes`, or to `gate.route()`. */
 export interface RouteSettings<LimitName extends string = string, Bucket extends string = string>
   extends CapOptions, ChargeSettings<LimitName, Bucket> {
-  /** What the body, the query and the path's values must look like. */
+  /** What the body, the query, the headers and the path's values must look like. */
   schema?: Schemas;
   /** Middleware to run after the schema and before the charge: the gate's, then the route's. */
   stages?: readonly Stage[];
@@ -25,12 +26,12 @@ export interface CheckedSettings extends Omit<RouteSettings, keyof CapOptions | 
 /** @param prefix Says in errors where the settings stand. */
 export function checkSettings(settings: RouteSettings, prefix: string): CheckedSettings {
   const { bucket, cost, schema, skip, stages = [] } = settings;
-  if (schema !== undefined) checkFields(schema, PARTS, `${prefix}schema`);
+  if (schema !== undefined) checkSchemas(schema, `${prefix}schema`);
   const isStage = (stage: unknown): boolean => typeof stage === 'function' && stage.length < 4;
   const areStages = Array.isArray(stages) && stages.every(isStage);
   assertOption(areStages, `${prefix}stages`, 'a list of (req, res, next) middleware', stages);
   const cap = parseCap(settings, prefix);
-  if (schema?.body !== undefined && !allowsSchema(cap)) {
+  if (schema?.body !== undefined && !allowsBody(cap, schema)) {
     throw optionError(`${prefix}a body schema needs a size in maxBody, not 'empty' or maxUpload`);
   }
   return { bucket, cost, schema, skip, cap, stages: stages as Middleware[] };
@@ -38,22 +39,35 @@ export function checkSettings(settings: RouteSettings, prefix: string): CheckedS
 
 /** A route's own settings over the defaults. A default that clashes with them gives way. */
 export function inherit(own: CheckedSettings, defaults: CheckedSettings): CheckedSettings {
-  const schema = {
-    params: own.schema?.params ?? defaults.schema?.params,
-    query: own.schema?.query ?? defaults.schema?.query,
-    body: own.schema?.body ?? (allowsSchema(own.cap) ? defaults.schema?.body : undefined),
-  };
-  const bodyCap = defaults.cap?.kind === 'body' ? defaults.cap : SCHEMA_CAP;
+  const fields = SCHEMA_FIELDS.map((name) => [name, own.schema?.[name] ?? defaults.schema?.[name]]);
+  const merged: Schemas = Object.fromEntries(fields);
+  const schema = allowsBody(own.cap, merged) ? merged : { ...merged, body: undefined };
   return {
     bucket: own.bucket ?? defaults.bucket,
     cost: own.cost ?? defaults.cost,
     skip: own.skip ?? defaults.skip,
     stages: own.stages,
-    cap: own.cap ?? (schema.body === undefined ? defaults.cap : bodyCap),
-    schema: PARTS.some((part) => schema[part] !== undefined) ? schema : undefined,
+    cap: own.cap ?? capFor(schema, defaults.cap),
+    schema:
+      schema.otherTypes || PARTS.some((part) => schema[part] !== undefined) ? schema : undefined,
   };
 }
 
-function allowsSchema(cap: Cap | undefined): boolean {
-  return cap === undefined || cap.kind === 'body';
+/** A route's own settings, with the defaults for how its own schemas are read. */
+export function ownChecks(own: CheckedSettings, defaults: CheckedSettings): CheckedSettings {
+  if (own.schema === undefined) return own;
+  const { optionalBody, unknownFields, otherTypes } = inherit(own, defaults).schema ?? {};
+  const inherited = own.schema.body !== undefined && { optionalBody, unknownFields, otherTypes };
+  return { ...own, schema: { ...own.schema, ...inherited } };
+}
+
+/** Bodies that are not JSON keep the default cap, or none. JSON among them has its own 100 KB. */
+function capFor(schema: Schemas, cap: Cap | undefined): Cap | undefined {
+  if (takesOtherThanJson(schema)) return cap?.kind === 'empty' ? SCHEMA_CAP : cap;
+  return schema.body === undefined || cap?.kind === 'body' ? cap : SCHEMA_CAP;
+}
+
+/** Whether a body schema can stand beside a cap. */
+function allowsBody(cap: Cap | undefined, schema: Schemas): boolean {
+  return cap?.kind === 'upload' ? takesOtherThanJson(schema) : cap?.kind !== 'empty';
 }

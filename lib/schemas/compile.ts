@@ -3,28 +3,48 @@ import { asError } from '../support/async';
 import { optionError } from '../support/errors';
 import { assertOption, isRecord } from '../support/options';
 import { withinDepth } from './depth';
-import { isStandard, type Check, type Part, type Problem, type Schema } from './schema';
+import { isStandard } from './schema';
+import type { Check, CheckOptions, Part, Problem, Schema } from './schema';
 import { compileStandard } from './standard';
 
-/** A default schema serves every route, and a route's own serves both its ways. */
-const compiled = new WeakMap<object, { [Name in Part]?: Check }>();
-
-export function compileSchema(schema: Schema, part: Part, where: string): Check {
-  const key: object = Object(schema);
-  const checks = compiled.get(key) ?? {};
-  compiled.set(key, checks);
-  return (checks[part] ??= compileAfresh(schema, part, where));
+interface Compiled extends CheckOptions {
+  readonly part: Part;
+  readonly check: Check;
 }
 
-function compileAfresh(schema: Schema, part: Part, where: string): Check {
-  if (isStandard(schema)) return withinDepth(compileStandard(schema));
+/** A default schema serves every route, and a route's own serves both its ways. */
+const compiled = new WeakMap<object, Compiled[]>();
+
+export function compileSchema(
+  schema: Schema,
+  part: Part,
+  where: string,
+  { formats, unknownFields }: CheckOptions = {},
+): Check {
+  const key: object = Object(schema);
+  const known = compiled.get(key) ?? [];
+  const same = known.find(
+    (old) => old.part === part && old.formats === formats && old.unknownFields === unknownFields,
+  );
+  if (same) return same.check;
+  const check = compileAfresh(schema, part, where, { formats, unknownFields });
+  compiled.set(key, [...known, { part, formats, unknownFields, check }]);
+  return check;
+}
+
+function compileAfresh(schema: Schema, part: Part, where: string, options: CheckOptions): Check {
+  if (isStandard(schema)) {
+    const check = withinDepth(compileStandard(schema));
+    // A parser's object may have no prototype, and the schema may change what it is given.
+    return part === 'body' ? check : (value) => check({ ...(value as object) });
+  }
   const isJson = isRecord(schema) || typeof schema === 'boolean';
   assertOption(isJson, where, 'a JSON Schema or a Standard Schema', schema);
   // ajv is slow to load, so only an app with a JSON Schema waits for it.
   // eslint-disable-next-line @typescript-eslint/no-require-imports
   const { compileJsonSchema } = require('./json-schema') as typeof import('./json-schema');
   try {
-    return compileJsonSchema(schema, part);
+    return compileJsonSchema(schema, part, options);
   } catch (error) {
     throw optionError(`${where} cannot be used: ${asError(error).message}`);
   }

@@ -1,89 +1,77 @@
-import addFormats from 'ajv-formats';
-import { Ajv2020, type ErrorObject, type ValidateFunction } from 'ajv/dist/2020';
-import { withinDepth } from './depth';
-import { flatten, splitPointer, type FlatSchema, type Node } from './flatten';
-import { quickenLengthKeywords } from './length-keywords';
-import type { Check, Checked, Part, Problem } from './schema';
-import { seal } from './seal';
-import { Shapes } from './shapes';
-import { findUnknownField, isNested } from './unknown-fields';
+import { isTooDeep, TOO_DEEP } from './depth';
+import { documentOf } from './json/documents';
+import { formatTable, type FormatTable } from './json/formats';
+import { isNested } from './json/kinds';
+import { childrenOf, reach, type Node, type Test } from './json/node';
+import { ownField } from './json/pointer';
+import { Reader } from './json/reader';
+import { References } from './json/references';
+import { seal } from './json/seal';
+import { findUnwantedField } from './json/unwanted-fields';
+import { Validators } from './json/validators';
+import { withinWork } from './json/work';
+import { isFromZod, MISSING_BODY } from './schema';
+import type { Check, CheckOptions, Part, Schema } from './schema';
+import { assertLowerCase, textCheck } from './text/parameters';
 
-const compilers = new Map<string, Ajv2020>();
-
-function compilerFor(coerces: boolean, ownProperties: boolean): Ajv2020 {
-  const kind = `${coerces} ${ownProperties}`;
-  const existing = compilers.get(kind);
-  if (existing) return existing;
-  const ajv = new Ajv2020({
-    coerceTypes: coerces && 'array',
-    ownProperties,
-    addUsedSchema: false,
-    allowMatchingProperties: true,
-    strictTypes: false,
-    strictTuples: false,
-    // Of ajv's complaints about legal schemas only one matters: a misspelt keyword checks nothing.
-    strictSchema: 'log',
-    logger: { log() {}, error() {}, warn: rejectUnknownKeyword },
-  });
-  quickenLengthKeywords(ajv);
-  compilers.set(kind, addFormats(ajv) as Ajv2020);
-  return ajv;
+interface Compiler {
+  readonly reader: Reader;
+  readonly validators: Validators;
 }
 
-function rejectUnknownKeyword(message: unknown): void {
-  const unknown = /unknown keyword.*/.exec(String(message));
-  if (unknown) throw new Error(`${unknown[0]}; correct it, or start its name with "x-"`);
+const shared = new WeakMap<object, Map<FormatTable, Compiler>>();
+
+/** Throws at once if the schema cannot be checked. Its code is written when it is first used. */
+export function compileJsonSchema(source: Schema, part: Part, options: CheckOptions): Check {
+  const { reader, validators } = compilerFor(source, formatTable(options.formats));
+  const references = new References(source);
+  const root = reader.read(references.root, references, part !== 'body');
+  if (part === 'headers') assertLowerCase(root);
+  let check: Check | undefined;
+  return (value) =>
+    (check ??=
+      part === 'body'
+        ? bodyCheck(root, validators, options.unknownFields !== 'allow')
+        : textCheck(root, validators, part))(value);
 }
 
-export function compileJsonSchema(source: Node, part: Part): Check {
-  const schema = flatten(source);
-  const ajv = compilerFor(part !== 'body', namesInherited(schema));
-  const compile = (node: unknown): ValidateFunction =>
-    ajv.compile({ $defs: schema.defs, allOf: [node] });
-  const sealed = part === 'body' ? seal(schema.root) : undefined;
-  const validate = compile(sealed ?? schema.root);
-  const failure = (): Checked => ({ problem: problemOf(validate.errors ?? []) });
-
-  if (sealed) {
-    const explain = withinDepth(failure);
-    return (value) => (validate(value) ? { value } : explain(value));
+function compilerFor(source: Schema, formats: FormatTable): Compiler {
+  const document = documentOf.get(source as object);
+  const compilers = (document && shared.get(document)) ?? new Map<FormatTable, Compiler>();
+  if (document) shared.set(document, compilers);
+  let compiler = compilers.get(formats);
+  if (compiler === undefined) {
+    const openapi = ownField(source, 'x-openapi')?.toString();
+    const reader = new Reader({ formats, openapi, isFromZod: isFromZod(source) });
+    compilers.set(formats, (compiler = { reader, validators: new Validators(formats) }));
   }
-  // ajv does not check what it has coerced, which lets 'Infinity' pass for an integer. Hence twice.
-  if (part !== 'body') {
-    return withinDepth((value) => (validate(value) && validate(value) ? { value } : failure()));
-  }
-  const { root } = new Shapes(schema, compile);
-  return withinDepth((value) => {
-    if (!validate(value)) return failure();
-    const path = isNested(value) && findUnknownField(value, root);
-    if (!path) return { value };
-    return { problem: { path, rule: 'additionalProperties', message: 'is not a known field' } };
-  });
+  return compiler;
 }
 
-/** Only a name such as `toString` needs ajv's check for own properties, which halves its speed. */
-function namesInherited(schema: FlatSchema): boolean {
-  const text = JSON.stringify(schema);
-  return Object.getOwnPropertyNames(Object.prototype).some((name) => text.includes(`"${name}"`));
+function bodyCheck(root: Node, validators: Validators, refusesUnknown: boolean): Check {
+  let sealed: Test | undefined;
+  if (refusesUnknown) {
+    const compileSealed = (): undefined => {
+      sealed = validators.compile((translation) => seal(validators.shapes.of([root]), translation));
+    };
+    withinWork(compileSealed, undefined);
+  }
+  const test = sealed ?? generalTest(root, validators, refusesUnknown);
+  return (value) => {
+    if (value === undefined) return { problem: MISSING_BODY };
+    if (!sealed && isTooDeep(value)) return { problem: TOO_DEEP };
+    const problem = withinWork(test, value);
+    if (problem === undefined) return { value };
+    return { problem: sealed && isTooDeep(value) ? TOO_DEEP : problem };
+  };
 }
 
-/** There are several errors only under `anyOf` and the like, where the deepest says the most. */
-function problemOf(errors: readonly ErrorObject[]): Problem {
-  const problems = errors.map(describe);
-  // A failed `const` usually only shows that its branch was not the one meant.
-  const weight = ({ path, rule }: Problem): number => path.length - (rule === 'const' ? 0.5 : 0);
-  return problems.reduceRight((best, other) => (weight(other) > weight(best) ? other : best));
-}
-
-function describe({ instancePath, keyword, params, message }: ErrorObject): Problem {
-  const path = splitPointer(instancePath);
-  const missing: string | undefined = params.missingProperty;
-  if (missing !== undefined) {
-    return { path: [...path, missing], rule: keyword, message: 'is required' };
-  }
-  const unknown: string | undefined = params.additionalProperty ?? params.unevaluatedProperty;
-  if (unknown !== undefined) {
-    return { path: [...path, unknown], rule: keyword, message: 'is not a known field' };
-  }
-  return { path, rule: keyword, limit: params.limit, message: message ?? 'is invalid' };
+function generalTest(root: Node, validators: Validators, refusesUnknown: boolean): Test {
+  const test = validators.testOf(root);
+  if (!refusesUnknown && !reach([root], childrenOf).some((node) => node.isReadOnly)) return test;
+  return (value) =>
+    test(value) ??
+    (isNested(value)
+      ? findUnwantedField(value, validators.shapes.of([root]), refusesUnknown)
+      : undefined);
 }

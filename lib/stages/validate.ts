@@ -1,28 +1,65 @@
+import type { IncomingMessage } from 'node:http';
 import { parse as parseQuery } from 'node:querystring';
 import parseUrl from 'parseurl';
+import { BODY_FIELDS, bodyContextOf } from '../http/body/body-options';
+import type { BodyContext, BodyOptions } from '../http/body/body-options';
+import { SCHEMA_CAP } from '../http/body/cap';
+import { declaredBytes } from '../http/body/facts';
 import { readJson } from '../http/body/json';
 import { chain, type FrameworkRequest, type Middleware, type Next } from '../http/middleware';
 import { refuse } from '../http/refuse';
 import { stateOf, type RequestState } from '../http/state';
 import { compileSchema, validationFailed } from '../schemas/compile';
-import { PARTS, type Part, type Schemas } from '../schemas/schema';
+import { essenceOf, isJsonType } from '../schemas/media-types';
+import type { Formats, Part, Schema, Schemas } from '../schemas/schema';
+import { checkFormats, checkSchemas } from '../schemas/schema-settings';
 import { whenDone } from '../support/async';
+import { show } from '../support/errors';
 import { checkFields } from '../support/options';
-import {
-  BODY_FIELDS,
-  bodyContextOf,
-  type BodyOptions,
-  type BodyContext,
-} from '../http/body/body-options';
-import { SCHEMA_CAP } from '../http/body/cap';
 import { limitBody } from './limit-body';
 
 /** The options of `validate` that a gate also takes, and hands on. */
-export type SchemaOptions = Pick<BodyOptions, 'bodyTimeoutMs'>;
-export const SCHEMA_OPTION_FIELDS = ['bodyTimeoutMs'] as const;
+export interface SchemaOptions extends Pick<BodyOptions, 'bodyTimeoutMs'> {
+  /** More formats for JSON Schemas, by name: a RegExp, a function, or `true` for no check. */
+  formats?: Formats;
+}
+export const SCHEMA_OPTION_FIELDS = ['bodyTimeoutMs', 'formats'] as const;
 
 export type ValidateOptions = BodyOptions & SchemaOptions;
-const VALIDATE_FIELDS = [...BODY_FIELDS, ...SCHEMA_OPTION_FIELDS];
+const VALIDATE_FIELDS = [...BODY_FIELDS, 'formats'];
+
+/** Checks a value, and either refuses the request or hands the checked value on. */
+type Judge = (value: unknown, state: RequestState, next: Next) => void;
+
+const TEXT_PARTS = ['params', 'query', 'headers'] as const;
+
+const READ: Record<(typeof TEXT_PARTS)[number], (req: FrameworkRequest) => object> = {
+  params: (req) => req.params ?? {},
+  query: (req) => req.query ?? parseQuery(String(parseUrl(req)?.query ?? '')),
+  headers: (req) => req.headers,
+};
+
+/** Node, Express and their middleware read these, and rely on their being text. */
+const HTTP_HEADER =
+  /^(accept|content-|if-|x-forwarded-|(authorization|connection|cookie|forwarded|host|origin|range|transfer-encoding)$)/;
+
+const WRITE: Record<Part, (req: FrameworkRequest, value: object) => void> = {
+  params: (req, value) => (req.params = value),
+  // Express 5's `req.query` is a getter, so it cannot simply be assigned.
+  query: (req, value) =>
+    Object.defineProperty(req, 'query', {
+      value,
+      writable: true,
+      enumerable: true,
+      configurable: true,
+    }),
+  headers({ headers }, checked) {
+    for (const [name, value] of Object.entries(checked)) {
+      if (value !== headers[name] && !HTTP_HEADER.test(name)) headers[name] = value;
+    }
+  },
+  body: (req, value) => (req.body = value),
+};
 
 /**
  * Answers 422 unless the request's parts fit their schemas. A body is read as JSON, up to the
@@ -30,31 +67,47 @@ const VALIDATE_FIELDS = [...BODY_FIELDS, ...SCHEMA_OPTION_FIELDS];
  */
 export function validate(schemas: Schemas, options: ValidateOptions = {}): Middleware {
   checkFields(options, VALIDATE_FIELDS, "validate's options");
-  checkFields(schemas, PARTS, 'schema');
+  checkFormats(options.formats);
+  checkSchemas(schemas, 'schema');
   const context = bodyContextOf(options);
-  const { refusalOptions } = context;
-  const stages = PARTS.map((part) => {
-    const schema = schemas[part];
-    if (schema === undefined) return undefined;
-    const check = compileSchema(schema, part, `schema.${part}`);
-    const judge: Judge = (value, { req, res }, next) =>
+  const { optionalBody, unknownFields, otherTypes } = schemas;
+
+  function judgeOf(schema: Schema, part: Part, where = `schema.${part}`): Judge {
+    const check = compileSchema(schema, part, where, { formats: options.formats, unknownFields });
+    const write = WRITE[part];
+    return (value, { req, res }, next) => {
+      if (value === undefined && optionalBody) return next();
       whenDone(
         () => check(value),
         ({ problem, value: output }) => {
           if (problem) {
-            return refuse(req, res, next, validationFailed(part, problem), refusalOptions);
+            return refuse(req, res, next, validationFailed(part, problem), context.refusalOptions);
           }
-          if (output !== undefined || value !== undefined) replace(req, part, output);
+          if (output !== undefined || value !== undefined) write(req, output as object);
           next();
         },
         next,
       );
-    return part === 'body' ? bodyStage(judge, context) : urlPartStage(judge, part);
+    };
+  }
+
+  const textStages = TEXT_PARTS.map((part): Middleware | undefined => {
+    if (schemas[part] === undefined) return undefined;
+    const [judge, read] = [judgeOf(schemas[part], part), READ[part]];
+    return (req, res, next) => judge(read(req), stateOf(req, res), next);
   });
-  return chain(...stages);
+  const stageOf = (schema: Schema, where?: string): Middleware =>
+    bodyStage(judgeOf(schema, 'body', where), context);
+  const body = schemas.body === undefined ? undefined : stageOf(schemas.body);
+  if (otherTypes === undefined) return chain(...textStages, body);
+  const others = Object.entries(otherTypes).map(([type, schema]): [string, Middleware] => [
+    type,
+    isJsonType(type) ? stageOf(schema, `schema.otherTypes[${show(type)}]`) : pass,
+  ]);
+  return chain(...textStages, byMediaType(new Map(others), body ?? pass));
 }
 
-type Judge = (value: unknown, state: RequestState, next: Next) => void;
+const pass: Middleware = (_req, _res, next) => next();
 
 function bodyStage(judge: Judge, context: BodyContext): Middleware {
   const defaultCap = limitBody({
@@ -76,24 +129,13 @@ function bodyStage(judge: Judge, context: BodyContext): Middleware {
   };
 }
 
-function urlPartStage(judge: Judge, part: 'query' | 'params'): Middleware {
-  return function validateUrlPart(req: FrameworkRequest, res, next) {
-    const state = stateOf(req, res);
-    if (part === 'params') judge({ ...req.params }, state, next);
-    else judge({ ...(req.query ?? parseQuery(String(parseUrl(req)?.query ?? ''))) }, state, next);
+/** A range such as `image/*` never takes a JSON type, so that JSON cannot pass unchecked. */
+function byMediaType(stages: ReadonlyMap<string, Middleware>, otherwise: Middleware): Middleware {
+  const stageFor = (req: IncomingMessage): Middleware | undefined => {
+    if (declaredBytes(req) === 0) return undefined;
+    const type = essenceOf(req.headers['content-type'] ?? '');
+    if (stages.has(type) || isJsonType(type)) return stages.get(type);
+    return stages.get(`${type.split('/')[0]}/*`) ?? stages.get('*/*');
   };
-}
-
-/** Express 5's `req.query` is a getter, so it cannot simply be assigned. */
-function replace(req: FrameworkRequest, part: Part, value: unknown): void {
-  if (part === 'query') {
-    Object.defineProperty(req, part, {
-      value,
-      writable: true,
-      enumerable: true,
-      configurable: true,
-    });
-  } else {
-    req[part] = value as object;
-  }
+  return (req, res, next) => (stageFor(req) ?? otherwise)(req, res, next);
 }

@@ -1,0 +1,144 @@
+import type { Problem } from '../schema';
+
+/** The first problem with a value, if it has one. */
+export type Test = (value: unknown) => Problem | undefined;
+
+export interface Union {
+  readonly keyword: 'anyOf' | 'oneOf';
+  readonly options: readonly Node[];
+}
+
+export interface Condition {
+  readonly if: Node;
+  readonly then: Node;
+  readonly else: Node;
+}
+
+/** TypeBox's `Refine`. */
+export interface Refinement {
+  check(value: unknown): boolean;
+  error?(value: unknown): string;
+}
+
+/** One subschema, whatever draft spelled it. References are links, so nodes may form loops. */
+export class Node {
+  /** The keywords that hold no subschema, as 2020-12 spells them. */
+  rules: Record<string, unknown> = {};
+  refinements?: readonly Refinement[];
+
+  /** `allOf` and the targets of references. */
+  all: readonly Node[] = [];
+  unions: readonly Union[] = [];
+  /** `if`, and each of `dependentSchemas`. */
+  conditions: readonly Condition[] = [];
+  not?: Node;
+
+  properties?: ReadonlyMap<string, Node>;
+  patternProperties?: readonly (readonly [RegExp, Node])[];
+  additionalProperties?: Node;
+  unevaluatedProperties?: Node;
+  propertyNames?: Node;
+
+  prefixItems?: readonly Node[];
+  items?: Node;
+  unevaluatedItems?: Node;
+  contains?: Node;
+
+  /** Whether more than one place can lead here. */
+  isShared = false;
+  /** OpenAPI's `readOnly`. */
+  isReadOnly = false;
+  /** How a parameter is written as text: OpenAPI's `style` and `explode`. */
+  style?: { readonly name: string; readonly explode: boolean };
+  /** Where this node's references lead, as JSON pointers. */
+  references?: string[];
+
+  /** @param place Where it stands in its schema, as a JSON pointer after a `#`. */
+  constructor(readonly place: string) {}
+}
+
+/** The schemas `true` and `false`. */
+export const ANYTHING = new Node('#');
+export const NOTHING = new Node('#');
+
+export function nodeWith(place: string, fields: Partial<Node>): Node {
+  return Object.assign(new Node(place), fields);
+}
+
+export function requiredBy({ rules }: Node): readonly string[] {
+  return (rules.required as string[] | undefined) ?? [];
+}
+
+/** The field names that a node lists. */
+export function namesIn(node: Node): string[] {
+  return [...(node.properties?.keys() ?? []), ...requiredBy(node)];
+}
+
+/** The values of `const` or `enum`. */
+export function valuesOf({ rules }: Node): readonly unknown[] | undefined {
+  return 'const' in rules ? [rules.const] : (rules.enum as unknown[] | undefined);
+}
+
+/** The subschemas that name a field, by `properties` or by a pattern. */
+export function schemasNaming(node: Node, name: string): Node[] {
+  const named = node.properties?.get(name);
+  const found = named ? [named] : [];
+  for (const [pattern, inner] of node.patternProperties ?? []) {
+    if (pattern.test(name)) found.push(inner);
+  }
+  return found;
+}
+
+export function schemasOfField(node: Node, name: string): Node[] {
+  const found = schemasNaming(node, name);
+  return found.length === 0 && node.additionalProperties ? [node.additionalProperties] : found;
+}
+
+export function schemasOfItem(node: Node, index: number): Node[] {
+  const found = node.prefixItems?.[index] ?? node.items;
+  return found ? [found] : [];
+}
+
+/** The subschemas that may describe the same value as `node` does. */
+export function branchesOf({ all, unions, conditions }: Node): readonly Node[] {
+  if (unions.length === 0 && conditions.length === 0) return all;
+  return [
+    ...all,
+    ...unions.flatMap(({ options }) => options),
+    ...conditions.flatMap((condition) => [condition.if, condition.then, condition.else]),
+  ];
+}
+
+export function childrenOf(node: Node): Node[] {
+  return [
+    ...branchesOf(node),
+    ...(node.properties?.values() ?? []),
+    ...(node.patternProperties?.map(([, inner]) => inner) ?? []),
+    ...(node.prefixItems ?? []),
+    node.not,
+    node.additionalProperties,
+    node.unevaluatedProperties,
+    node.propertyNames,
+    node.items,
+    node.unevaluatedItems,
+    node.contains,
+  ].filter((child) => child !== undefined);
+}
+
+/** What a node stands for, if it says nothing but `$ref`. */
+export function withoutWrapper(node: Node): Node {
+  const isBare = node.all.length === 1 && !node.refinements && Object.keys(node.rules).length === 0;
+  return isBare && childrenOf(node).length === 1 ? withoutWrapper(node.all[0]) : node;
+}
+
+/** `start` and all that `next` leads to from there, each once. */
+export function reach(start: readonly Node[], next: (node: Node) => readonly Node[]): Node[] {
+  const found = new Set(start);
+  for (const node of found) for (const other of next(node)) found.add(other);
+  return [...found];
+}
+
+/** A node and all that always apply with it. */
+export function membersOf(node: Node): Node[] {
+  return node.all.length === 0 ? [node] : reach([node], ({ all }) => all);
+}
