@@ -107,6 +107,25 @@ describePostgres('postgresStore', () => {
   test('a process frozen inside a transaction holds nobody up, and counts once when it wakes', () =>
     freezeInsideTransaction(server.port));
 
+  test('a row that stays locked for longer than the timeout is a queue, and no outage', async () => {
+    const name = randomUUID();
+    const gate = quotagate({
+      name,
+      store: openStore(),
+      limit: 5,
+      per: 'day',
+      key: () => 'caller',
+      now: () => NOW_MS,
+    });
+    await gate.charge({});
+    const blocking = admin.query(`BEGIN;
+      UPDATE quotagate_counters SET count = 5 WHERE id LIKE '%${name}%';
+      SELECT pg_sleep(2.8); COMMIT`);
+    await until(() => sessions(`wait_event = 'PgSleep'`));
+    expect((await gate.charge({})).refusal?.status).toBe(429);
+    await blocking;
+  });
+
   describePgBouncer('through PgBouncer in transaction mode', () => {
     let bouncer;
     beforeAll(async () => void (bouncer = await startPgBouncer(server)));
@@ -334,7 +353,7 @@ describePostgres('postgresStore', () => {
       }).charge({});
       const { store, client } = await connect('PostgreSQL', server.port);
       let isBusy = true;
-      const slowQueries = Array.from({ length: 10 }, async () => {
+      const slowQueries = Array.from({ length: 25 }, async () => {
         while (isBusy) await client.query('SELECT pg_sleep(0.4)');
       });
       const { refusal } = await quotagate({ ...options, store })
