@@ -23,7 +23,7 @@ const LOADS = [
 /** Stands still, so that no window ends during a run. */
 const MIDNIGHT_MS = Date.UTC(2027, 0, 1);
 
-/** A contender's `decide(key)` charges three limits, and gives what each has counted. */
+/** A contender's `decide(key)` charges three limits, and `countsOf` reads what it gave. */
 function openQuotagate(port, table, { now = () => MIDNIGHT_MS, windowsSec = WINDOWS_SEC } = {}) {
   const limits = windowsSec.map((sec, i) => [
     `l${i}`,
@@ -33,9 +33,9 @@ function openQuotagate(port, table, { now = () => MIDNIGHT_MS, windowsSec = WIND
   const gate = quotagate({ name: 'bench', store, now, limits: Object.fromEntries(limits) });
   gate.on('storeDown', ({ error }) => assert.fail(error)); // It would measure something else.
   return {
-    decide: async (key) =>
-      Object.values((await gate.charge({ key })).usage).map(({ used }) => used),
-    close: () => store.close(),
+    decide: (key) => gate.charge({ key }),
+    countsOf: ({ usage }) => Object.values(usage).map(({ used }) => used),
+    close: () => gate.close(),
   };
 }
 
@@ -50,9 +50,9 @@ async function openFlexible(port, tableName) {
       );
     });
   }
-  const consume = async (limiter, key) => (await limiter.consume(key)).consumedPoints;
   return {
-    decide: (key) => Promise.all(limiters.map((limiter) => consume(limiter, key))),
+    decide: (key) => Promise.all(limiters.map((limiter) => limiter.consume(key))),
+    countsOf: (results) => results.map(({ consumedPoints }) => consumedPoints),
     close: () => pool.end(),
   };
 }
@@ -72,14 +72,15 @@ async function drive(contender, callers, ms, nextKey) {
 async function compete(contenders, { title, callers, keys }) {
   const keyOf = (n) => `${title.length}-${(n * 7919) % keys}`;
   const runs = contenders.map((contender) => ({ contender, sent: 0, rates: [] }));
-  for (const run of runs) [run.before] = await run.contender.decide(keyOf(0));
+  const sample = async (contender) => contender.countsOf(await contender.decide(keyOf(0)));
+  for (const run of runs) [run.before] = await sample(run.contender);
   for (let round = 0; round <= ROUNDS; round++) {
     for (const run of runs) {
       run.rates.push(await drive(run.contender, callers, ROUND_MS, () => keyOf(run.sent++)));
     }
   }
   for (const { contender, sent, before } of runs) {
-    for (const used of await contender.decide(keyOf(0))) {
+    for (const used of await sample(contender)) {
       assert.equal(used, before + Math.ceil(sent / keys) + 1, 'it did not count');
     }
   }
@@ -135,14 +136,14 @@ async function watchGrowth(port, admin) {
   for (let second = 1; second <= 120; second++) {
     await Promise.all(Array.from({ length: perSecond }, () => contender.decide(`${made++}`)));
     await sleep(Math.max(0, startMs + 1000 * second - performance.now()));
-    if (second % 20 > 0) continue;
     const [{ count }] = (await admin.query('SELECT count(*)::int FROM churn')).rows;
-    table[`${second} s`] = { made, rows: count };
+    const span = `by ${20 * Math.ceil(second / 20)} s`;
+    table[span] = { made, 'most rows': Math.max(count, table[span]?.['most rows'] ?? 0) };
   }
   await contender.close();
   console.log('\nPostgreSQL: rows in the table as windows expire');
   console.table(table);
-  const isBounded = table['120 s'].rows < 70 * perSecond;
+  const isBounded = table['by 120 s']['most rows'] < 75 * perSecond;
   return isBounded ? [] : ['PostgreSQL: the table goes on growing as windows expire'];
 }
 
