@@ -5,6 +5,7 @@
 //   request     { method, url, json }, the same for every contender
 //   keys        how many values the X-Key header takes. Default: 1
 //   onRedis     whether to start a Redis, whose port `setUp` gets
+//   untilClose  times to the response's 'close', not its 'prefinish', for work done after the answer
 //   bounds      as for report()
 //   contenders  by name, each with:
 //     setUp({ redisPort })  gives its stack of middleware

@@ -6,7 +6,7 @@ const { median } = require('./numbers');
 const answer = (_req, res) => res.json({ ok: true });
 
 async function sharedServer({ file, title, redisPort }) {
-  const { request = {}, contenders } = require(file).comparisons[title];
+  const { request = {}, contenders, untilClose } = require(file).comparisons[title];
   const { method = 'GET', url = '/' } = request;
   const stacks = [[]];
   for (const { setUp } of Object.values(contenders)) stacks.push(await setUp({ redisPort }));
@@ -24,7 +24,9 @@ async function sharedServer({ file, title, redisPort }) {
   const timesUs = stacks.map(() => []);
   const { port } = await serve((req, res) => {
     const times = timesUs[req.headers['x-contender']];
-    res.on('prefinish', () => times.push((performance.now() - entryMs) * 1000));
+    const stop = () => times.push((performance.now() - entryMs) * 1000);
+    // Listening for 'close' only by then puts this listener after the middleware's own.
+    res.on('prefinish', untilClose ? () => res.on('close', stop) : stop);
     const entryMs = performance.now();
     app(req, res);
   });

@@ -121,7 +121,8 @@ const comparisons = {
     },
   },
 
-  Metrics: {
+  'Metrics, until the response closes': {
+    untilClose: true,
     contenders: {
       'one limit, on': withMetrics({ limits: 1, isOn: true }),
       'one limit, off': withMetrics({ limits: 1, isOn: false }),

@@ -27,7 +27,8 @@ const comparisons = {
       never: settling({ settles: 0 }),
     },
   },
-  'A slot in memory': {
+  'A slot in memory, until the response closes': {
+    untilClose: true,
     contenders: {
       'the only one': holding({ held: 0 }),
       'beside 1,000 others': holding({ held: 1000 }),
