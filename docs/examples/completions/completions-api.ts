@@ -1,0 +1,128 @@
+import express, { type ErrorRequestHandler, type Request, type Response } from 'express';
+import { settle } from 'quotagate';
+import { limitsPage } from 'quotagate/docs';
+import type { Api, ApiOptions } from '../example';
+import { runBatch, type Batch } from './batch';
+import { authenticate, sampleCustomers, type Customer } from './customers';
+import { lastInvoice } from './invoice';
+import { createGate } from './metering';
+import { estimate, mirrorModel, promptTokens, type Model } from './model';
+
+export interface CompletionsOptions extends ApiOptions {
+  customers?: Customer[];
+  model?: Model;
+}
+
+export interface CompletionsApi extends Api {
+  /** Waits for the streams and batches that have yet to settle. */
+  finishWork(): Promise<unknown>;
+}
+
+const CREDITS_PER_IMAGE = 4;
+
+const prompt = { type: 'string', minLength: 1, maxLength: 4000 };
+const completion = {
+  type: 'object',
+  required: ['prompt', 'max_tokens'],
+  properties: { prompt, max_tokens: { type: 'integer', minimum: 1, maximum: 4000 } },
+};
+const batch = { type: 'array', minItems: 1, maxItems: 20, items: completion };
+const image = { type: 'object', required: ['prompt'], properties: { prompt } };
+
+/** Sends server-sent events. A client that leaves pays for the prompt and for what it was sent. */
+async function streamCompletion(model: Model, req: Request, res: Response): Promise<void> {
+  const send = (event: object): unknown => res.write(`data: ${JSON.stringify(event)}\n\n`);
+  let tokens = promptTokens(req.body);
+  res.type('text/event-stream').flushHeaders();
+  try {
+    for await (const token of model(req.body)) {
+      if (res.closed) break;
+      send({ token });
+      tokens++;
+    }
+  } finally {
+    await settle(req, { tokens, tokenRate: tokens });
+  }
+  send({ tokens });
+  res.end();
+}
+
+const whenStoreIsDown: ErrorRequestHandler = (error, _req, res, next) => {
+  if (error.code !== 'QUOTAGATE_STORE_DOWN') return next(error);
+  res.status(503).json({ error: 'usage_unavailable' });
+};
+
+export function createCompletionsApi(options: CompletionsOptions = {}): CompletionsApi {
+  const { customers = Object.values(sampleCustomers()), model = mirrorModel } = options;
+  const gate = createGate(options);
+  /** Each customer's latest. */
+  const batches = new Map<string, Batch>();
+  /** Work that can outlive its connection, and has yet to settle. */
+  const running = new Set<Promise<unknown>>();
+  const track = (work: Promise<unknown>): Promise<unknown> => {
+    running.add(work);
+    return work.finally(() => running.delete(work));
+  };
+
+  const app = express();
+  app.get('/limits', (_req, res) => {
+    res.type('text/markdown').send(limitsPage(gate, { title: 'Completions API limits' }));
+  });
+  app.use(authenticate(customers));
+
+  const reserve = (req: Request): number => estimate(req.body);
+  app.post(
+    '/v1/completions',
+    gate.route({
+      label: 'POST /v1/completions',
+      schema: { body: completion },
+      bucket: 'completion',
+      cost: { tokens: reserve, tokenRate: reserve },
+    }),
+    (req, res) => track(streamCompletion(model, req, res)),
+  );
+
+  app.post(
+    '/v1/batch',
+    gate.route({ label: 'POST /v1/batch', schema: { body: batch } }),
+    ({ customer, body }, res) => {
+      if (batches.get(customer.id)?.status === 'running') {
+        return void res.status(409).json({ error: 'batch_running' });
+      }
+      const started: Batch = { status: 'running', answers: [] };
+      batches.set(customer.id, started);
+      track(runBatch(gate, model, customer, body, started.answers)).then(
+        (outcome) => Object.assign(started, outcome),
+        (error: unknown) => {
+          console.error(error);
+          Object.assign(started, { status: 'stopped', error: 'internal_error' });
+        },
+      );
+      res.status(202).json(started);
+    },
+  );
+
+  app.get('/v1/batch', gate, (req, res) => {
+    const latest = batches.get(req.customer.id);
+    res.status(latest ? 200 : 404).json(latest ?? { error: 'no_batch' });
+  });
+
+  app.post(
+    '/v1/images',
+    gate.route({
+      label: 'POST /v1/images',
+      schema: { body: image },
+      bucket: 'prepaid',
+      cost: { credits: CREDITS_PER_IMAGE },
+    }),
+    (req, res) => void res.json({ caption: req.body.prompt, image: '[^_^]' }),
+  );
+
+  app.get('/v1/usage', gate, async (req, res) => void res.json(await gate.usage(req)));
+  app.get('/v1/invoice', gate, async (req, res) => {
+    res.json(await lastInvoice(gate, req.customer));
+  });
+  app.use(whenStoreIsDown);
+
+  return { app, gate, finishWork: () => Promise.allSettled(running) };
+}

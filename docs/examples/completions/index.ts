@@ -1,0 +1,36 @@
+import { JSON_TYPE, type Example } from '../example';
+import { createCompletionsApi } from './completions-api';
+
+const HELLO = `{"prompt":"one two three four five","max_tokens":500}`;
+const LONG = `{"prompt":"${'la '.repeat(15)}","max_tokens":500}`;
+const REFUSAL = `| grep -Eo 'HTTP/1.1 4.*|^\\{"error.*'`;
+
+export const completions: Example = {
+  title: 'Completions API',
+  create: createCompletionsApi,
+  commands(url) {
+    const get = (key: string, path: string): string =>
+      `curl -siN '${url}${path}' -H 'X-Api-Key: ${key}'`;
+    const post = (key: string, path: string, body: string): string =>
+      `${get(key, path)} ${JSON_TYPE} -d '${body}'`;
+    return `
+# 200: a stream that reserves 505 tokens, and settles for 10
+${post('pro-key', '/v1/completions', HELLO)}
+
+# 429 too_many_concurrent: two streams at once, on a plan of one
+${post('free-key', '/v1/completions?n=[1-2]', LONG)} --parallel --parallel-immediate --no-progress-meter ${REFUSAL}
+
+# 202: a background job on the same quota; GET /v1/batch shows its answers
+${post('pro-key', '/v1/batch', `[${HELLO}]`)}
+
+# 402: three images at 4 credits each, with 10 bought
+${post('free-key', '/v1/images?n=[1-3]', '{"prompt":"a cat"}')} -w '\\n' ${REFUSAL}
+
+# 200: usage so far, in the customer's own month
+${get('pro-key', '/v1/usage')}
+
+# 200: the invoice for last month
+${get('pro-key', '/v1/invoice')}
+`;
+  },
+};
