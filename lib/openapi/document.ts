@@ -35,6 +35,7 @@ export class OpenApiDocument {
   private readonly reader: Reader;
   /** Stands for this reading of the document, which may be edited before the next. */
   private readonly identity = {};
+  private readonly results = new Map<object, unknown>();
 
   constructor(document: unknown) {
     assertOption(isRecord(document), "routesFrom's document", 'parsed into an object', document);
@@ -84,6 +85,12 @@ export class OpenApiDocument {
     const items = list.source ?? [];
     if (!Array.isArray(items)) throw errorAt(list.place, `a list is expected, not ${show(items)}`);
     return items.flatMap((_, index) => this.child(list, index) ?? []);
+  }
+
+  /** What `make` gives for an entry, made once however many operations refer to it. */
+  once<T>({ source }: Entry, make: () => T): T {
+    if (!this.results.has(source)) this.results.set(source, make());
+    return this.results.get(source) as T;
   }
 
   /** The `schema` of a parameter or a media type, as written and as read. */

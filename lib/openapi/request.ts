@@ -78,8 +78,9 @@ function parametersOf(
     if (place === 'path' && !namesInPath(path).includes(name)) {
       throw errorAt(parameter.place, `the path has no {${name}}; add it, or drop the parameter`);
     }
-    const isRequired = parameter.source.required === true;
-    fields.set(name, { name, isRequired, ...styled(parameter, api) });
+    // A request that lacks a path value does not match the route.
+    const isRequired = parameter.source.required === true && place !== 'path';
+    fields.set(name, { name, isRequired, ...api.once(parameter, () => styled(parameter, api)) });
   }
   const fieldsIn = (place: string): Field[] => [...(places.get(place)?.values() ?? [])];
   return {

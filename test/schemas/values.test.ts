@@ -252,3 +252,14 @@ test.each([
 ])('a wrong setting throws (%#)', (schema, options, message) => {
   expect(() => gateWith(schema, options)).toThrow(message);
 });
+
+test('a subschema gives the same answers once it has been used a thousand times', async () => {
+  const item = object({ b: integer, a: integer, toString: integer }, { required: ['a'] });
+  const post = await bodyGuard({ anyOf: [list({ anyOf: [item, string] }), string] });
+  const bad = [{ a: '', b: '' }, { b: 1 }, { a: 1, toString: '' }, { a: 1, c: 1 }];
+  const expected = ['0.b type', '0.a required', '0.toString type', '0.c additionalProperties'];
+  for (let round = 0; round < 2; round++) {
+    expect(await Promise.all(bad.map((value) => post([value])))).toEqual(expected);
+    expect(await post(times(1500, (a) => ({ a })))).toBe('ok');
+  }
+});

@@ -20,49 +20,51 @@ export interface Refinement {
   error?(value: unknown): string;
 }
 
-/** One subschema, whatever draft spelled it. References are links, so nodes may form loops. */
+const NONE: readonly never[] = [];
+
+/**
+ * One subschema, whatever draft spelled it. References are links, so nodes may form loops. A large
+ * document has thousands, so the fields that few have are only declared, and take no room.
+ */
 export class Node {
   /** The keywords that hold no subschema, as 2020-12 spells them. */
   rules: Record<string, unknown> = {};
-  refinements?: readonly Refinement[];
+  declare refinements?: readonly Refinement[];
 
   /** `allOf` and the targets of references. */
-  all: readonly Node[] = [];
-  unions: readonly Union[] = [];
+  all: readonly Node[] = NONE;
+  unions: readonly Union[] = NONE;
   /** `if`, and each of `dependentSchemas`. */
-  conditions: readonly Condition[] = [];
-  not?: Node;
+  conditions: readonly Condition[] = NONE;
+  declare not?: Node;
 
-  properties?: ReadonlyMap<string, Node>;
-  patternProperties?: readonly (readonly [RegExp, Node])[];
-  additionalProperties?: Node;
-  unevaluatedProperties?: Node;
-  propertyNames?: Node;
+  declare properties?: ReadonlyMap<string, Node>;
+  declare patternProperties?: readonly (readonly [RegExp, Node])[];
+  declare additionalProperties?: Node;
+  declare unevaluatedProperties?: Node;
+  declare propertyNames?: Node;
 
-  prefixItems?: readonly Node[];
-  items?: Node;
-  unevaluatedItems?: Node;
-  contains?: Node;
+  declare prefixItems?: readonly Node[];
+  declare items?: Node;
+  declare unevaluatedItems?: Node;
+  declare contains?: Node;
 
   /** Whether more than one place can lead here. */
   isShared = false;
   /** OpenAPI's `readOnly`. */
   isReadOnly = false;
   /** How a parameter is written as text: OpenAPI's `style` and `explode`. */
-  style?: { readonly name: string; readonly explode: boolean };
+  declare style?: { readonly name: string; readonly explode: boolean };
   /** Where this node's references lead, as JSON pointers. */
-  references?: string[];
-
-  /** @param place Where it stands in its schema, as a JSON pointer after a `#`. */
-  constructor(readonly place: string) {}
+  declare references?: readonly string[];
 }
 
 /** The schemas `true` and `false`. */
-export const ANYTHING = new Node('#');
-export const NOTHING = new Node('#');
+export const ANYTHING = new Node();
+export const NOTHING = new Node();
 
-export function nodeWith(place: string, fields: Partial<Node>): Node {
-  return Object.assign(new Node(place), fields);
+export function nodeWith(fields: Partial<Node>): Node {
+  return Object.assign(new Node(), fields);
 }
 
 export function requiredBy({ rules }: Node): readonly string[] {

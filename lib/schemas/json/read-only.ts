@@ -23,7 +23,7 @@ function withoutRequired(node: Node, names: Set<string>, copies: Map<Node, Node>
     hasChanged ||= copy !== part;
     return copy;
   };
-  const copy = nodeWith(node.place, {
+  const copy = nodeWith({
     ...node,
     rules: { ...node.rules, required: requiredBy(node).filter((name) => !names.has(name)) },
     all: node.all.map(excuse),

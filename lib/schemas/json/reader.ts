@@ -20,7 +20,7 @@ const SINGLE = [
   'contains',
 ] as const;
 
-const NULL = nodeWith('#', { rules: { type: ['null'] } });
+const NULL = nodeWith({ rules: { type: ['null'] } });
 
 /**
  * Turns schemas into nodes, and throws at whatever cannot be checked. This is all the work that
@@ -29,8 +29,7 @@ const NULL = nodeWith('#', { rules: { type: ['null'] } });
 export class Reader {
   private readonly nodes = new Map<string, Map<object, Node>>();
   /** A queue in place of recursion, since a chain of references may be thousands long. */
-  private unread: [Node, Location][] = [];
-  private readonly loopFree = new Set<Node>();
+  private readonly added = new Map<Node, Location>();
 
   constructor(private readonly dialect: Dialect) {}
 
@@ -38,18 +37,19 @@ export class Reader {
   read(location: Location, references: References, areParameters = false): Node {
     const root = this.nodeAt(location);
     try {
-      for (const [node, at] of this.unread) this.fill(node, at, references);
-      const added = this.unread.map(([node]) => node);
-      for (const node of added) this.assertNoLoop(node);
+      for (const [node, at] of this.added) this.fill(node, at, references);
+      assertNoLoop(this.added);
       if (this.dialect.openapi) {
-        for (const node of added) if (node !== root || !areParameters) excuseReadOnly(node);
+        for (const node of this.added.keys()) {
+          if (node !== root || !areParameters) excuseReadOnly(node);
+        }
       }
       return root;
     } catch (error) {
       this.nodes.clear(); // Some are half read.
       throw error;
     } finally {
-      this.unread = [];
+      this.added.clear();
     }
   }
 
@@ -61,8 +61,8 @@ export class Reader {
     if (nodes === undefined) this.nodes.set(base, (nodes = new Map()));
     let node = nodes.get(source);
     if (node === undefined) {
-      nodes.set(source, (node = new Node(place)));
-      this.unread.push([node, location]);
+      nodes.set(source, (node = new Node()));
+      this.added.set(node, location);
     } else {
       node.isShared = true;
     }
@@ -74,7 +74,7 @@ export class Reader {
     const { place } = location;
     let node = outer;
     if (source.nullable === true && source.type === undefined) {
-      node = new Node(place);
+      node = new Node();
       outer.unions = [{ keyword: 'anyOf', options: [NULL, node] }];
     }
     outer.isReadOnly = this.dialect.openapi !== undefined && source.readOnly === true;
@@ -82,7 +82,7 @@ export class Reader {
       outer.style = { name: source['x-style'], explode: source['x-explode'] === true };
     }
     node.rules = readRules(source, place, this.dialect);
-    node.refinements = source['~refine'] as Refinement[] | undefined;
+    if (source['~refine']) node.refinements = source['~refine'] as Refinement[];
 
     const one = (keyword: string): Node | undefined =>
       source[keyword] === undefined ? undefined : this.nodeAt(references.step(location, keyword));
@@ -100,14 +100,14 @@ export class Reader {
       const target = references.resolve(keyword, source[keyword] as string, location);
       const found = this.nodeAt(target);
       found.isShared = true;
-      node.all = [...node.all, found];
-      (node.references ??= []).push(target.place);
+      node.all = node.all.concat(found);
+      node.references = (node.references ?? []).concat(target.place);
     }
-    if (source.allOf) node.all = [...node.all, ...list('allOf')];
+    if (source.allOf) node.all = node.all.concat(list('allOf'));
     for (const keyword of UNIONS) {
-      if (source[keyword]) node.unions = [...node.unions, { keyword, options: list(keyword) }];
+      if (source[keyword]) node.unions = node.unions.concat({ keyword, options: list(keyword) });
     }
-    for (const keyword of SINGLE) node[keyword] = one(keyword);
+    for (const keyword of SINGLE) if (source[keyword] !== undefined) node[keyword] = one(keyword);
 
     if (source.if !== undefined || source.dependentSchemas || source.dependencies) {
       const dependents = [...entries('dependentSchemas'), ...entries('dependencies')];
@@ -128,7 +128,8 @@ export class Reader {
     const isDraft7Tuple = Array.isArray(source.items);
     const tuple = isDraft7Tuple ? 'items' : 'prefixItems';
     if (source[tuple]) node.prefixItems = list(tuple);
-    node.items = one(isDraft7Tuple ? 'additionalItems' : 'items');
+    const items = one(isDraft7Tuple ? 'additionalItems' : 'items');
+    if (items) node.items = items;
   }
 
   /** OpenAPI 3.0 ignores what stands beside a `$ref`. Authors mean these two all the same. */
@@ -136,21 +137,29 @@ export class Reader {
     if (source.$ref === undefined || !this.dialect.openapi?.startsWith('3.0')) return source;
     return { $ref: source.$ref, nullable: source.nullable, readOnly: source.readOnly };
   }
+}
 
-  private assertNoLoop(node: Node, trail: readonly Node[] = []): void {
-    const next = node.not ? [...branchesOf(node), node.not] : branchesOf(node);
-    if (next.length === 0 || this.loopFree.has(node)) return;
-    if (trail.includes(node)) {
-      throw errorAt(node.place, 'the schema includes itself, so no check of it would end');
+function assertNoLoop(added: ReadonlyMap<Node, Location>): void {
+  const done = new Set<Node>();
+  const trail = new Set<Node>();
+  const visit = (node: Node): void => {
+    if (trail.has(node)) {
+      throw errorAt(
+        added.get(node)?.place ?? '#',
+        'the schema includes itself, so no check of it would end',
+      );
     }
-    const longer = [...trail, node];
-    for (const other of next) this.assertNoLoop(other, longer);
-    this.loopFree.add(node);
-  }
+    if (done.has(node)) return;
+    done.add(node);
+    trail.add(node);
+    branchesOf(node).forEach(visit);
+    if (node.not) visit(node.not);
+    trail.delete(node);
+  };
+  for (const node of added.keys()) visit(node);
 }
 
 function ifPresent(name: string, then: Node): Condition {
-  const { place } = then;
-  const absent = nodeWith(place, { properties: new Map([[name, NOTHING]]) });
-  return { if: nodeWith(place, { not: absent }), then, else: ANYTHING };
+  const absent = nodeWith({ properties: new Map([[name, NOTHING]]) });
+  return { if: nodeWith({ not: absent }), then, else: ANYTHING };
 }

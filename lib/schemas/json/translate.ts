@@ -31,7 +31,11 @@ export class Translation {
   /** Whether a field has a name that every object inherits, such as `toString`. */
   namesInherited = false;
 
-  constructor(private readonly validators: Validators) {}
+  /** @param callsFields Whether each field is a call too, which leaves ajv little to compile. */
+  constructor(
+    private readonly validators: Validators,
+    private readonly callsFields: boolean,
+  ) {}
 
   of(node: Node, level = 0): AjvSchema {
     if (node === ANYTHING || node === NOTHING) return node === ANYTHING;
@@ -51,17 +55,18 @@ export class Translation {
     }
     if (node.all.length > 0) schema.allOf = node.all.map(inner);
     const { properties } = node;
-    const looksUp = properties !== undefined && !suitAjv([...properties.keys()]);
-    if (properties) {
-      const fields = [...properties].map(([name, child]) => [name, looksUp || inner(child)]);
+    const isWide = properties !== undefined && !suitAjv([...properties.keys()]);
+    const callsFields = isWide || this.callsFields;
+    if (properties && (!callsFields || node.additionalProperties)) {
+      const fields = [...properties].map(([name, child]) => [name, callsFields || inner(child)]);
       schema.properties = Object.fromEntries(fields);
     }
     if (properties?.has('__proto__')) {
       schema.patternProperties = { '^__proto__$': true, ...(schema.patternProperties as Keywords) };
     }
-    if (looksUp || readsWholeValue(node)) schema.testFirst = [spendOnReading];
+    if (isWide || readsWholeValue(node)) schema.testFirst = [spendOnReading];
     const tests = [
-      ...(looksUp ? [fieldsTest(properties, validators)] : []),
+      ...(properties && callsFields ? [fieldsTest(properties, isWide, validators)] : []),
       ...node.unions.map((union) => validators.union(union).test),
       ...node.conditions.map((condition) => validators.conditionTest(condition)),
       ...(node.contains ? [containsTest(node, validators.testOf(node.contains))] : []),
@@ -98,11 +103,16 @@ export function suitAjv(names: readonly string[]): boolean {
   return names.length <= MAX_FIELDS && !names.includes('__proto__');
 }
 
-function fieldsTest(properties: ReadonlyMap<string, Node>, validators: Validators): Test {
+/** Goes through fields in the schema's order, as ajv does, or in a wide schema through those sent. */
+function fieldsTest(
+  properties: ReadonlyMap<string, Node>,
+  isWide: boolean,
+  validators: Validators,
+): Test {
   return (value) => {
     if (!isRecord(value)) return undefined;
-    for (const name in value) {
-      const field = properties.get(name);
+    for (const name of isWide ? Object.keys(value) : properties.keys()) {
+      const field = Object.hasOwn(value, name) && value[name] !== undefined && properties.get(name);
       const problem = field && validators.testOf(field)(value[name]);
       if (problem) return within([name], problem);
     }

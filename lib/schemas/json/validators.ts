@@ -6,6 +6,9 @@ import { Translation } from './translate';
 import { UnionTest } from './unions';
 import { remembering } from './work';
 
+/** Compiling a node's fields into it takes about as long as calling them this many times. */
+const USES_BEFORE_INLINING = 1000;
+
 /** The tests of one reader's nodes. Each is compiled when a value first reaches it. */
 export class Validators {
   readonly shapes = new Shapes((node) => this.choicesOf(node));
@@ -13,6 +16,8 @@ export class Validators {
   private readonly unions = new Map<Union, UnionTest>();
   /** Linked models each list the same options, and one test serves them all. */
   private readonly unionsByOptions = new Map<string, UnionTest>();
+  /** Thousands of a document's nodes say the same, such as `{ type: 'string' }`. */
+  private readonly byContent = new Map<string, Test>();
   private readonly ids = new Map<Node, number>();
 
   constructor(private readonly formats: FormatTable) {}
@@ -21,12 +26,7 @@ export class Validators {
     let test = this.tests.get(node);
     if (test === undefined) {
       const target = withoutWrapper(node);
-      let compiled: Test | undefined;
-      const write = (translation: Translation): AjvSchema => translation.of(node);
-      test =
-        target === node
-          ? remembering((value) => (compiled ??= this.compile(write) as Test)(value))
-          : this.testOf(target);
+      test = target === node ? remembering(this.lazyTest(node)) : this.testOf(target);
       this.tests.set(node, test);
     }
     return test;
@@ -34,7 +34,7 @@ export class Validators {
 
   /** Compiles the schema that `write` gives, if it gives one. */
   compile(write: (translation: Translation) => AjvSchema | undefined): Test | undefined {
-    const translation = new Translation(this);
+    const translation = new Translation(this, false);
     const schema = write(translation);
     if (schema === undefined) return undefined;
     return compileWithAjv(schema, this.formats, translation.namesInherited);
@@ -58,6 +58,29 @@ export class Validators {
     return (value) => (test(value) === undefined ? then : otherwise)(value);
   }
 
+  private lazyTest(node: Node): Test {
+    let uses = 0;
+    let test: Test | undefined;
+    return (value) => {
+      if (++uses === USES_BEFORE_INLINING) test = this.compile((inlining) => inlining.of(node));
+      return (test ??= this.compileLittle(node))(value);
+    };
+  }
+
+  /** A node's test with its outermost calls outside ajv's code, so that others can share that. */
+  private compileLittle(node: Node): Test {
+    const translation = new Translation(this, true);
+    const schema = translation.of(node);
+    const { testFirst = [], testLast = [], ...keywords } = Object(schema);
+    const own: AjvSchema = schema && keywords;
+    const content = JSON.stringify([own, translation.namesInherited]);
+    const test =
+      this.byContent.get(content) ?? compileWithAjv(own, this.formats, translation.namesInherited);
+    // JSON writes a function, and Infinity, as null.
+    if (!/[[:,]null/.test(content)) this.byContent.set(content, test);
+    return inOrder([...testFirst, test, ...testLast]);
+  }
+
   private choicesOf({ unions, conditions }: Node): Choice[] {
     const choiceOf = (condition: Condition): Choice => {
       const test = this.testOf(condition.if);
@@ -72,4 +95,8 @@ export class Validators {
     if (!this.ids.has(node)) this.ids.set(node, this.ids.size);
     return this.ids.get(node);
   }
+}
+
+function inOrder(tests: readonly Test[]): Test {
+  return tests.reduce((earlier, next) => (value) => earlier(value) ?? next(value));
 }

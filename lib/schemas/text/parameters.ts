@@ -1,7 +1,6 @@
 import { show } from '../../support/errors';
 import { isTooDeep, TOO_DEEP } from '../depth';
 import { branchesOf, namesIn, reach, type Node, type Test } from '../json/node';
-import { errorAt } from '../json/pointer';
 import type { Validators } from '../json/validators';
 import { withinWork } from '../json/work';
 import type { Check, Part } from '../schema';
@@ -37,8 +36,7 @@ export function textCheck(root: Node, validators: Validators, part: Part): Check
 
 /** Node gives headers by lower-case name, so any other name would check nothing. */
 export function assertLowerCase(root: Node): void {
-  for (const node of reach([root], branchesOf)) {
-    const name = namesIn(node).find((header) => header !== header.toLowerCase());
-    if (name) throw errorAt(node.place, `write the header ${show(name)} in lower case`);
-  }
+  const names = reach([root], branchesOf).flatMap(namesIn);
+  const name = names.find((header) => header !== header.toLowerCase());
+  if (name) throw new Error(`write the header ${show(name)} in lower case`);
 }

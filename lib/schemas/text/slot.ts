@@ -4,6 +4,11 @@ import { branchesOf, namesIn, reach, schemasOfField, schemasOfItem, type Node } 
 /** A recursive schema has no end of places, and callers choose which are visited. */
 const MAX_KEPT_DEPTH = 3;
 
+const NO_NAMES: ReadonlySet<string> = new Set();
+
+/** Many routes share a parameter, and so its slot. */
+const slotsOfOne = new WeakMap<Node, Slot>();
+
 /** Every subschema that may describe one place in a query, whichever branches the value takes. */
 export class Slot {
   readonly nodes: readonly Node[];
@@ -14,7 +19,7 @@ export class Slot {
   readonly names: ReadonlySet<string>;
   private readonly hasPatterns: boolean;
   private readonly tupleLength: number;
-  private readonly fields = new Map<string, Slot>();
+  private fields?: Map<string, Slot>;
   private otherFields?: Slot;
   private readonly items: Slot[] = [];
 
@@ -25,19 +30,20 @@ export class Slot {
     const nodes = (this.nodes = reach(start, branchesOf));
     this.kinds = unite(nodes.map(kindsAskedBy));
     this.style = nodes.find((node) => node.style)?.style;
-    this.names = new Set(nodes.flatMap(namesIn));
+    const names = nodes.flatMap(namesIn);
+    this.names = names.length > 0 ? new Set(names) : NO_NAMES;
     this.hasPatterns = nodes.some((node) => node.patternProperties);
     this.tupleLength = Math.max(0, ...nodes.map((node) => node.prefixItems?.length ?? 0));
   }
 
   field(name: string): Slot {
-    const known = this.fields.get(name);
+    const known = this.fields?.get(name);
     if (known) return known;
     const isOther = !this.names.has(name);
     if (isOther && this.otherFields) return this.otherFields;
     const slot = this.inner((node) => schemasOfField(node, name), 'unevaluatedProperties');
     if (this.depth >= MAX_KEPT_DEPTH) return slot;
-    if (!isOther) this.fields.set(name, slot);
+    if (!isOther) (this.fields ??= new Map()).set(name, slot);
     else if (!this.hasPatterns) this.otherFields = slot;
     return slot;
   }
@@ -53,7 +59,9 @@ export class Slot {
   ): Slot {
     const found = this.nodes.flatMap(find);
     const start = found.length > 0 ? found : this.nodes.flatMap((node) => node[otherwise] ?? []);
-    return new Slot(start, this.depth + 1);
+    if (start.length !== 1) return new Slot(start, this.depth + 1);
+    if (!slotsOfOne.has(start[0])) slotsOfOne.set(start[0], new Slot(start));
+    return slotsOfOne.get(start[0]) as Slot;
   }
 }
 
