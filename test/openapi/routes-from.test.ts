@@ -151,6 +151,15 @@ describe.each(frameworks)('parameters on %s', (_name, framework) => {
   });
 });
 
+test("an exploded object's fields also stay under their own names", async () => {
+  const parameters = [{ name: 'point', in: 'query', schema: object({ x: integer }) }];
+  const api = await serve(
+    express,
+    gateOf(routesFrom(documentOf({ '/': { get: { parameters } } }))),
+  );
+  expect((await api.get('/?x=1&y=2')).body.query).toEqual({ point: { x: 1 }, x: 1, y: '2' });
+});
+
 test("an operation's parameter replaces its path's, through any $ref", async () => {
   const page = (schema) => ({ name: 'page', in: 'query', schema });
   const item = {

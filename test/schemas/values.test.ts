@@ -4,7 +4,17 @@ import fc from 'fast-check';
 import { validate } from 'quotagate';
 import { z } from 'zod';
 import { frameworks, serve } from '../support/http';
-import { bodyGuard, gateWith, integer, list, object, outcome, string, times } from './guarded';
+import {
+  bodyGuard,
+  gateWith,
+  integer,
+  list,
+  object,
+  orNull,
+  outcome,
+  string,
+  times,
+} from './guarded';
 
 const proto = (value) => JSON.parse(`{"__proto__":${JSON.stringify(value)}}`);
 
@@ -218,7 +228,7 @@ test.each([
   [object({ a: list({ maxLenght: 1 }) }), /at #\/properties\/a\/items, unknown keyword/],
   [object({ a: { required: true } }), /at #\/properties\/a, required must be a list of names/],
   [object({ 'a/b': { pattern: '(?i:a' } }), /at #\/properties\/a~1b, .* cannot run the pattern/],
-  [{ pattern: '\\h+' }, /cannot run the pattern/],
+  ...['\\h+', '[\\A]', '^[[:alpha:]]+$'].map((pattern) => [{ pattern }, /cannot run the pattern/]),
   [object({ a: 'string' }), /at #\/properties\/a, a schema is expected/],
   [{ items: { $ref: 'other.json' } }, /at #\/items, \$ref 'other.json' .* bundle/],
   [{ $ref: '#/constructor' }, /points to nothing/],
@@ -262,4 +272,17 @@ test('a subschema gives the same answers once it has been used a thousand times'
     expect(await Promise.all(bad.map((value) => post([value])))).toEqual(expected);
     expect(await post(times(1500, (a) => ({ a })))).toBe('ok');
   }
+});
+
+test('an object or null is closed, and its problems are named in full', async () => {
+  const post = await bodyGuard(object({ owner: orNull(object({ id: integer })) }));
+  const owners = [null, { id: 1 }, { id: '' }, { x: 1 }, 'me', []];
+  expect(await Promise.all(owners.map((owner) => post({ owner })))).toEqual([
+    'ok',
+    'ok',
+    'owner.id type',
+    'owner.x additionalProperties',
+    'owner anyOf',
+    'owner type',
+  ]);
 });

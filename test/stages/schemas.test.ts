@@ -486,13 +486,14 @@ test('lengths are in characters, and are checked before a pattern', async () => 
   ]);
 });
 
-test('a plain schema and the same under allOf accept the same bodies', async () => {
+test('a plain schema, the same under allOf and the same under a condition accept the same bodies', async () => {
   const names = fc.constantFrom('a', 'b', 'c');
   const { schema, value } = fc.letrec((tie) => ({
     schema: fc.oneof(
       { maxDepth: 3 },
       fc.constantFrom({ type: 'integer' }, { type: 'object' }, { type: 'array' }),
       fc.record({ type: fc.constant('array'), items: tie('schema') }),
+      tie('schema').map((option) => ({ anyOf: [option, { type: 'integer' }] })),
       fc.record({
         type: fc.constantFrom('object', ['object', 'integer']),
         properties: fc.dictionary(names, tie('schema')),
@@ -514,14 +515,15 @@ test('a plain schema and the same under allOf accept the same bodies', async () 
     fc.array(value, { minLength: 8 }),
     async (body, values) => {
       const outcomes = [];
-      for (const given of [body, { allOf: [body] }]) {
+      for (const given of [body, { allOf: [body] }, { if: true, then: body }]) {
         gate = gateWith({ body: given });
         outcomes.push(await statuses(values.length, (i) => post(api, JSON.stringify(values[i]))));
       }
       expect(outcomes[0]).toEqual(outcomes[1]);
+      expect(outcomes[0]).toEqual(outcomes[2]);
       for (const status of outcomes[0]) seen.add(status);
     },
   );
-  await fc.assert(property, { seed: 11, numRuns: 60 });
+  await fc.assert(property, { seed: 11, numRuns: 40 });
   expect([...seen].sort()).toEqual([200, 422]);
 });

@@ -19,13 +19,19 @@ export function seal(root: Shape, translation: Translation): AjvSchema | undefin
   function sealPlace(shape: Shape, room: number): AjvSchema | undefined {
     const { nodes } = shape;
     if (++places > MAX_PLACES || shape.isReadOnly || nodes.includes(NOTHING)) return undefined;
-    const nested = nodes.reduce((kinds, node) => kinds & possibleKinds(node), NESTED);
-    if (nested === 0) {
-      const outermost = nodes.filter((node) => !nodes.some(({ all }) => all.includes(node)));
-      return allOf(outermost.map((node) => translation.inner(node)));
-    }
-    if (room === 0 || nested === NESTED || shape.choices.length > 0) return undefined;
-    if (!nodes.every(isPlain)) return undefined;
+    const asWritten = (): AjvSchema =>
+      allOf(outermost(nodes).map((node) => translation.inner(node)));
+    if (nestedKinds(shape) === 0) return asWritten();
+    if (shape.choices.length === 0) return sealNested(shape, room);
+    const decided = forNestedValues(shape);
+    const then = decided && sealNested(decided, room);
+    return then && { if: { type: ['object', 'array'] }, then, else: asWritten() };
+  }
+
+  function sealNested(shape: Shape, room: number): AjvSchema | undefined {
+    const { nodes } = shape;
+    const nested = nestedKinds(shape);
+    if (room === 0 || nested === NESTED || !nodes.every(isPlain)) return undefined;
     const schema = allOf(nodes.map((node) => translation.rulesOf(node)));
     if (nested === KIND.array) {
       schema.items = sealPlace(shape.item(0), room - 1);
@@ -43,6 +49,29 @@ export function seal(root: Shape, translation: Translation): AjvSchema | undefin
   }
 
   return sealPlace(root, MAX_DEPTH);
+}
+
+function nestedKinds({ nodes }: Shape): number {
+  return nodes.reduce((kinds, node) => kinds & possibleKinds(node), NESTED);
+}
+
+/** The shape of an object or a list, if each union has one option for it, as "this or null" has. */
+function forNestedValues(outer: Shape): Shape | undefined {
+  let shape = outer;
+  for (let i = 0; i < shape.nodes.length; i++) {
+    const { unions, conditions } = shape.nodes[i];
+    if (conditions.length > 0) return undefined;
+    for (const { options } of unions) {
+      const nested = options.filter((option) => possibleKinds(option) & NESTED);
+      if (nested.length !== 1) return undefined;
+      shape = shape.with(nested[0]);
+    }
+  }
+  return shape.isReadOnly ? undefined : shape;
+}
+
+function outermost(nodes: readonly Node[]): Node[] {
+  return nodes.filter((node) => !nodes.some(({ all }) => all.includes(node)));
 }
 
 function allOf(members: AjvSchema[]): Record<string, unknown> {

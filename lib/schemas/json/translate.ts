@@ -21,7 +21,7 @@ const MAX_FIELDS = 64;
 /** Subschemas that lie deeper are called, so that few are compiled before a value needs them. */
 const MAX_LEVELS = 4;
 
-const READS_WHOLE_VALUE = /^(pattern|format|uniqueItems|m..Properties|m..Length)$/;
+const READS_WHOLE_VALUE = /^(pattern|format|uniqueItems|(min|max)(Properties|Length))$/;
 
 /**
  * Writes what ajv is to compile for one node. Unions, and subschemas that several places lead to,

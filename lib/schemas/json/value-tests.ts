@@ -8,7 +8,7 @@ export const NOT_IN_ENUM = 'must be equal to one of the allowed values';
 
 /** ajv compares a value with each of an `enum` in turn. */
 const SHORT_ENUM = 16;
-const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum'];
+export const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum'];
 
 const problem = (rule: string, message: string): Problem => ({ path: [], rule, message });
 

@@ -1,5 +1,5 @@
 import { isRecord } from '../../support/options';
-import { isTooDeep, TOO_DEEP } from '../depth';
+import { isTooDeep, MAX_DEPTH, TOO_DEEP } from '../depth';
 import { isNested, KIND, kindOf, NESTED } from '../json/kinds';
 import type { Validators } from '../json/validators';
 import { Stop } from '../json/work';
@@ -32,6 +32,7 @@ export class Conversion {
   }
 
   private parameter(value: unknown, slot: Slot, name: string): unknown {
+    if (isNested(value)) assertShallow(value);
     const style = slot.style ?? (this.areHeaders ? HEADER_LIST : undefined);
     if (style === undefined) return this.value(value, slot);
     if (Array.isArray(value) && slot.kinds & KIND.array && style.name !== 'json') {
@@ -118,8 +119,12 @@ function parseJson(text: string, name: string): unknown {
   } catch {
     throw misspelled(name, 'must be JSON');
   }
-  if (isNested(value) && isTooDeep(value)) throw new Stop(TOO_DEEP);
+  assertShallow(value);
   return value;
+}
+
+function assertShallow(parameter: unknown): void {
+  if (isTooDeep(parameter, MAX_DEPTH - 1)) throw new Stop(TOO_DEEP);
 }
 
 function misspelled(name: string, message: string): Stop {

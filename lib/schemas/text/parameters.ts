@@ -1,5 +1,4 @@
 import { show } from '../../support/errors';
-import { isTooDeep, TOO_DEEP } from '../depth';
 import { branchesOf, namesIn, reach, type Node, type Test } from '../json/node';
 import type { Validators } from '../json/validators';
 import { withinWork } from '../json/work';
@@ -15,7 +14,6 @@ export function textCheck(root: Node, validators: Validators, part: Part): Check
   const names = part === 'query' ? new QueryNames(slot) : undefined;
 
   return (given) => {
-    if (isTooDeep(given)) return { problem: TOO_DEEP };
     let value: Fields = {};
     const convertAndTest: Test = (texts) => {
       const conversion = new Conversion(validators, part === 'headers', true);

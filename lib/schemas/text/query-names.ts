@@ -46,21 +46,26 @@ export class QueryNames {
     return query;
   }
 
-  /** Also puts checked values back where the app's parser had nested them. */
+  /** Also puts checked values back where the app's parser had them. */
   restore(checked: Fields, given: Fields): Fields {
     let query = checked;
     for (const [name, path] of this.bracketed) {
       if (path.reduce<unknown>(ownField, given) === undefined) continue;
       query = replaced(query, path, checked[name]);
     }
+    for (const name of this.spread) {
+      const fields = Object.entries(isRecord(checked[name]) ? checked[name] : {});
+      const gathered = fields.filter(([field]) => Object.hasOwn(given, field));
+      query = { ...Object.fromEntries(gathered), ...query };
+    }
     return query;
   }
 
   private nest(given: Fields): Fields {
     const names = Object.keys(given);
-    const flat = new Set(names.filter((name) => name.includes('[') && this.isToNest(name)));
-    if (flat.size === 0) return given;
-    for (const name of [...flat]) flat.add(baseOf(name));
+    const toNest = names.filter((name) => name.includes('[') && this.isToNest(name));
+    if (toNest.length === 0) return given;
+    const flat = new Set([...toNest, ...toNest.map(baseOf)]);
     const pick = (isFlat: boolean): Fields =>
       Object.fromEntries(names.filter((n) => flat.has(n) === isFlat).map((n) => [n, given[n]]));
     // Few queries need qs, so it is loaded by the first that does.

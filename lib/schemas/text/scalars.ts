@@ -22,7 +22,7 @@ export function scalarsIn(text: string, kinds: number): unknown[] {
     }
   }
   if (kinds & KIND.boolean) {
-    const flag = BOOLEANS.get(text.toLowerCase());
+    const flag = BOOLEANS.get(text) ?? BOOLEANS.get(text.toLowerCase());
     if (flag !== undefined) values.push(flag);
   }
   if (kinds & KIND.null && (text === '' || text === 'null')) values.push(null);

@@ -1,5 +1,6 @@
 import { declaredKinds, KIND, unite } from '../json/kinds';
 import { branchesOf, namesIn, reach, schemasOfField, schemasOfItem, type Node } from '../json/node';
+import { BOUNDS } from '../json/value-tests';
 
 /** A recursive schema has no end of places, and callers choose which are visited. */
 const MAX_KEPT_DEPTH = 3;
@@ -69,7 +70,7 @@ export class Slot {
 export function kindsAskedBy(node: Node): number {
   const declared = declaredKinds(node);
   if (declared !== 0) return declared;
-  const isNumeric = Object.keys(node.rules).some((rule) => /^(m|exclusiveM)..imum|^mul/.test(rule));
+  const isNumeric = [...BOUNDS, 'multipleOf'].some((rule) => rule in node.rules);
   return (
     (isNumeric ? KIND.number : 0) |
     ((node.items ?? node.prefixItems) ? KIND.array : 0) |
