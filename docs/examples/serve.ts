@@ -4,19 +4,21 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { serverOptions, type Store } from 'quotagate';
-import type { Example } from './example';
+import { completions } from './completions';
+import type { CompletionsApi } from './completions/completions-api';
+import type { Api, Example } from './example';
 import { plans } from './plans';
 import { chooseStorage } from './storage';
 import { workspace } from './workspace';
 
-const EXAMPLES: Example[] = [workspace, plans];
+const EXAMPLES: Example[] = [workspace, plans, completions];
 
 /** How long requests in flight may take to finish, once the process is told to stop. */
 const GRACE_MS = 5000;
 
 /** Gives the function that stops it. */
 async function serve(example: Example, port: number, store?: Store): Promise<() => Promise<void>> {
-  const { app, gate } = example.create({ store });
+  const { app, gate, finishWork }: Api & Partial<CompletionsApi> = example.create({ store });
   const server = createServer(serverOptions, app).listen(port, '127.0.0.1');
   await once(server, 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -24,6 +26,7 @@ async function serve(example: Example, port: number, store?: Store): Promise<() 
   return async () => {
     setTimeout(() => server.closeAllConnections(), GRACE_MS).unref();
     await once(server.close(), 'close');
+    await finishWork?.();
     await gate.close();
   };
 }

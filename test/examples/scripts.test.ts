@@ -49,6 +49,12 @@ const EXPECTED = [
   '429 rate_limit_exceeded',
   '429 daily_quota_exceeded',
   '200',
+  '200',
+  '429 too_many_concurrent',
+  '202',
+  '402',
+  '200',
+  '200',
 ].map((title) => [title, title]);
 
 test('each curl line that npm start prints does what it says, and Ctrl-C ends it', async () => {
@@ -75,9 +81,15 @@ describe.each([
       expect(await followInstructions(first.printed)).toEqual(EXPECTED);
       expect(await first.stop('SIGTERM')).toBe(0);
 
-      const [, url] = /Plans API: (\S+)/.exec((await start(env)).printed);
+      const { printed } = await start(env);
+      const [, url] = /Plans API: (\S+)/.exec(printed);
       const usage = await fetch(`${url}/usage`, { headers: { 'X-Api-Key': 'free-key-1' } });
       expect(await usage.json()).toMatchObject({ daily: { used: 60 } });
+
+      // A stream and a batch of 10 tokens each. The batch may have been running at the SIGTERM.
+      const [, paidUrl] = /Completions API: (\S+)/.exec(printed);
+      const paid = await fetch(`${paidUrl}/v1/usage`, { headers: { 'X-Api-Key': 'pro-key' } });
+      expect(await paid.json()).toMatchObject({ tokens: { used: 20 }, streams: { used: 0 } });
     }, 60_000);
   });
 });

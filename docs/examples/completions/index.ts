@@ -3,7 +3,7 @@ import { createCompletionsApi } from './completions-api';
 
 const HELLO = `{"prompt":"one two three four five","max_tokens":500}`;
 const LONG = `{"prompt":"${'la '.repeat(15)}","max_tokens":500}`;
-const REFUSAL = `| grep -Eo 'HTTP/1.1 4.*|^\\{"error.*'`;
+const REFUSAL = `| grep -Eo 'HTTP/1.1 4.*|\\{"error[^}]*\\}'`;
 
 export const completions: Example = {
   title: 'Completions API',
@@ -24,7 +24,7 @@ ${post('free-key', '/v1/completions?n=[1-2]', LONG)} --parallel --parallel-immed
 ${post('pro-key', '/v1/batch', `[${HELLO}]`)}
 
 # 402: three images at 4 credits each, with 10 bought
-${post('free-key', '/v1/images?n=[1-3]', '{"prompt":"a cat"}')} -w '\\n' ${REFUSAL}
+${post('free-key', '/v1/images?n=[1-3]', '{"prompt":"a cat"}')} ${REFUSAL}
 
 # 200: usage so far, in the customer's own month
 ${get('pro-key', '/v1/usage')}
