@@ -13,9 +13,10 @@ import {
   tally,
   until,
 } from '../support/http';
+import { unreliableStore } from '../stores/unreliable-store';
 import { connect, describeStores, patient } from '../support/shared';
 
-const terms = {
+const settings = {
   attempts: 5,
   within: '15m',
   lockFor: '15m',
@@ -33,7 +34,7 @@ async function login(framework, gateOptions = {}, lockoutOptions = {}) {
     now: clock.now,
     ...gateOptions,
   });
-  const lockout = gate.lockout('token', { ...terms, keys, ...lockoutOptions });
+  const lockout = gate.lockout('token', { ...settings, keys, ...lockoutOptions });
   const state = { reached: 0, holds: false, held: [] };
   const api = await serve(framework, gate, lockout, (req, res) => {
     const answer = () => send(res, req.body.secret === 'right' ? 200 : 401, {});
@@ -200,6 +201,107 @@ test('a full store gives no free guesses', async () => {
   expect(await statuses(6, () => attempt())).toEqual([401, 401, 401, 401, 401, 429]);
 });
 
+test('a good login makes two store calls in a row, also after a failure', async () => {
+  const store = unreliableStore();
+  const gateOptions = { name: 'api', store, skip: () => true };
+  const { attempt } = await login(express, gateOptions, {
+    keys: { key: (req) => req.headers.host },
+  });
+  await attempt();
+  const calls = ['charge', 'read', 'refund'].map((method) => jest.spyOn(store, method));
+  await attempt('right').expect(200);
+  expect(calls.map(({ mock }) => mock.calls.length)).toEqual([1, 0, 1]);
+});
+
+test('a lock that a faster clock started in the next window holds', async () => {
+  const shared = { name: 'api', store: memoryStore() };
+  const [fast, slow] = [await login(express, shared), await login(express, shared)];
+  fast.clock.set('12:30:20');
+  slow.clock.set('12:29:30');
+  await statuses(5, () => fast.attempt());
+  expect((await slow.attempt('right').expect(429)).body.error).toBe('api_key_locked');
+});
+
+describe('when the store fails', () => {
+  async function start() {
+    catchWarnings();
+    const store = unreliableStore();
+    return { store, ...(await login(express, { name: 'api', store })) };
+  }
+
+  test('failures that were under way are kept, and tries that got 503 are not', async () => {
+    const { store, attempt, state } = await start();
+    state.holds = true;
+    const underWay = Array.from({ length: 4 }, () => attempt().then());
+    await until(() => state.reached === 4);
+    state.holds = false;
+    store.mode = 'unreachable';
+    for (const answer of state.held) answer();
+    await Promise.all(underWay);
+    expect(await statuses(6, () => attempt('right'))).toEqual(Array(6).fill(503));
+    store.mend();
+    await until(async () => (await attempt('right')).status === 200);
+    expect(await statuses(2, () => attempt())).toEqual([401, 429]);
+  });
+
+  test('an error about one key leaves no attempt reserved for another', async () => {
+    const { store, attempt } = await start();
+    const { charge } = store;
+    const broken = Object.assign(new Error('overflow'), { rejected: 'counter' });
+    store.charge = (counters, nowMs) =>
+      counters[0].key === 'broken' ? Promise.reject(broken) : charge(counters, nowMs);
+    expect(tally(await statuses(21, () => attempt('right', 'broken')))).toEqual({ 500: 21 });
+    await attempt('right').expect(200);
+  });
+});
+
+describe.each(frameworks)('a ban after a burst, on %s', (_name, framework) => {
+  async function start(limit) {
+    const clock = clockAt();
+    const gate = quotagate({ limit, per: 'minute', now: clock.now });
+    const ban = gate.lockout('ban', {
+      attempts: 20,
+      within: 'minute',
+      lockFor: 'hour',
+      code: 'address_banned',
+      failed: (_req, res) => res.statusCode === 429,
+      keys: { address: clientAddress },
+      reserve: false,
+      whenStoreFails: 'local',
+    });
+    const held = [];
+    const api = await serve(framework, ban, gate, (req, _res, next) =>
+      req.url === '/slow' ? held.push(next) : next(),
+    );
+    return { api, clock, held };
+  }
+
+  test('starts at the 20th refusal, and lasts an hour whatever is sent', async () => {
+    const { api, clock } = await start(2);
+    const errors = [];
+    for (let i = 0; i < 25; i++) errors.push((await api.get('/')).body.error ?? 'none');
+    expect(tally(errors)).toEqual({ none: 2, rate_limited: 20, address_banned: 3 });
+    clock.advance(3_599_000);
+    expect(tally(await statuses(25, () => api.get('/')))).toEqual({ 429: 25 });
+    clock.advance(1000);
+    await api.get('/').expect(200);
+  });
+
+  test('minds neither parallel requests nor hang-ups', async () => {
+    const { api, held } = await start(100);
+    const raws = await Promise.all(Array.from({ length: 30 }, () => rawRequest(api, 'GET /slow')));
+    await until(() => held.length === 30);
+    for (const { socket } of raws) socket.destroy();
+    await until(
+      () =>
+        new Promise((resolve) =>
+          api.server.getConnections((_error, count) => resolve(count === 0)),
+        ),
+    );
+    await api.get('/').expect(200);
+  });
+});
+
 test('any run of tries and waits agrees with a list of failures', async () => {
   const step = fc.record({
     afterSec: fc.oneof(fc.nat(20), fc.nat(200)),
@@ -238,10 +340,12 @@ test.each([
   [{ failed: undefined }, /failed must be a function/],
   [{ keys: {} }, /keys must be/],
   [{ attempts: 0 }, /attempts/],
+  [{ whenStoreFails: 'allow' }, /whenStoreFails must be one of 'deny', 'local'/],
+  [{ reserve: 'no' }, /reserve must be/],
   [{ within: 'month' }, /within must be/],
   [{ keys: { key: { atempts: 1 } } }, /'atempts'/],
 ])('%p throws at set-up', (options, fix) => {
   expect(() =>
-    quotagate({ limit: 1, per: 'day' }).lockout('token', { ...terms, keys, ...options }),
+    quotagate({ limit: 1, per: 'day' }).lockout('token', { ...settings, keys, ...options }),
   ).toThrow(fix);
 });

@@ -216,6 +216,35 @@ test('a refund of what was charged to a shared counter takes nothing from the st
   expect(await recover()).toBe(1);
 });
 
+test.each(['local', 'allow', 'deny'])(
+  "under '%s', what is settled in an outage is kept",
+  async (whenStoreFails) => {
+    const { gate, store, recover } = await start({ whenStoreFails });
+    const charge = await gate.charge(caller(), { cost: 2 });
+    store.mode = 'unreachable';
+    for (const cost of [30, 50, 40]) await charge.settle({ default: cost });
+    expect(await recover()).toBe(40);
+  },
+);
+
+test('a slot that is held through an outage longer than its lease is in the store afterwards', async () => {
+  catchWarnings();
+  const [store, clock] = [unreliableStore(), clockAt()];
+  const limits = { streams: { concurrent: 1, key: byKey } };
+  const gate = quotagate({ name: 'api', store, limits, now: clock.now });
+  await gate.charge(caller());
+  store.mode = 'throws';
+  for (let i = 0; i < 5; i++) {
+    clock.advance(20_000);
+    expect((await gate.charge(caller())).ok).toBe(false);
+  }
+  store.mend();
+  await until(() => !gate.isStoreDown);
+  expect((await gate.usage(caller())).streams.used).toBe(1);
+  await gate.close();
+  expect((await gate.usage(caller())).streams.used).toBe(0);
+});
+
 describe('a store in partitions', () => {
   const limits = {
     rate: { limit: 5, per: 'day', key: () => 'a' },
@@ -259,15 +288,22 @@ test('through any run of failures, the store ends with exactly what was admitted
         cost: fc.integer({ min: 1, max: 4 }),
       }),
     },
-    { weight: 2, arbitrary: fc.record({ refundOf: fc.nat() }) },
+    { weight: 2, arbitrary: fc.record({ changeOf: fc.nat(), cost: fc.nat(6) }) },
     { weight: 2, arbitrary: fc.record({ modes: fc.record({ a: mode, b: mode, all: mode }) }) },
     { weight: 3, arbitrary: fc.record({ waitMs: fc.nat(200) }) },
   );
   const limits = {
     each: { limit: 25, per: 'day', key: byKey, algorithm: 'sliding' },
     all: { limit: 45, per: 'day', key: () => 'all' },
+    slots: { concurrent: 8, key: byKey },
   };
   catchWarnings();
+
+  function change(charge, cost) {
+    if (charge.cost === 0) return;
+    charge.cost = cost;
+    return cost === 0 ? charge.made.refund() : charge.made.settle({ each: cost, all: cost });
+  }
 
   async function run(steps, i) {
     const store = unreliableStore();
@@ -281,28 +317,27 @@ test('through any run of failures, the store ends with exactly what was admitted
           .then((made) => ({ made, key, cost: made.ok ? cost : 0 })),
       );
     for (const key of 'ab') await charges[charge(key, 1) - 1];
-    const refunds = [];
-    for (const { key, cost, refundOf, modes, waitMs } of steps) {
+    const changes = [];
+    for (const { key, cost, changeOf, modes, waitMs } of steps) {
       if (key) charge(key, cost);
       else if (modes) {
         store.mend();
         store.mode = (counter) => modes[counter.key];
-      } else if (refundOf === undefined) await sleep(waitMs);
+      } else if (changeOf === undefined) await sleep(waitMs);
       else {
-        refunds.push(
-          charges[refundOf % charges.length].then((one) => ((one.cost = 0), one.made.refund())),
-        );
+        changes.push(charges[changeOf % charges.length].then((one) => change(one, cost)));
       }
     }
     store.mend();
     const kept = await Promise.all(charges);
-    await Promise.all(refunds);
+    await Promise.all(changes);
     await until(() => !gate.isStoreDown);
     await gate.close();
     const sum = (keys) =>
       kept.reduce((total, one) => total + (keys.includes(one.key) ? one.cost : 0), 0);
     const [a, b] = [await gate.usage(caller('a')), await gate.usage(caller('b'))];
     expect([i, a.each.used, b.each.used, a.all.used]).toEqual([i, sum('a'), sum('b'), sum('ab')]);
+    expect([i, a.slots.used, b.slots.used]).toEqual([i, 0, 0]);
   }
   const runs = fc.sample(fc.array(step, { minLength: 50, maxLength: 60 }), {
     seed: 11,

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { connect as connectSocket, createServer } from 'node:net';
+import { quotagate } from 'quotagate';
 import { clockAt, later, statuses, tally, until } from '../support/http';
 import { redisServer } from '../support/servers';
 import { connect, describeRedis, describeStores, load, patient, startApp } from '../support/shared';
@@ -245,6 +246,37 @@ function sharesAcrossProcesses(kind, server) {
     const during = await load(100, 4, () => app.url).finally(() => each(server(), 'thaw'));
     expect([tally(during), await app.terminate()]).toEqual([{ 200: 100 }, [0, null]]);
     await witness.expectStored(110);
+  });
+
+  test('slots go on through an outage, and the store ends with those still held', async () => {
+    const clock = clockAt();
+    const limits = { streams: { concurrent: 4, key: () => 'caller' } };
+    const options = { name: randomUUID(), limits, now: clock.now };
+    const open = async (more?) =>
+      quotagate({ ...options, ...more, store: (await connect(kind, server().port)).store }).on(
+        'storeDown',
+        () => {},
+      );
+    const [gate, other] = [await open(), await open({ storeTimeoutMs: 20_000 })];
+    const held = async () => (await other.usage({})).streams.used;
+    await other.charge({});
+    const [kept, freed] = [await gate.charge({}), await gate.charge({})];
+
+    await each(server(), 'freeze');
+    later(() => each(server(), 'thaw'));
+    const during = [await gate.charge({}), await gate.charge({})];
+    await Promise.all([freed.release(), during[0].release()]);
+    during.push(await gate.charge({}), await gate.charge({}), await gate.charge({}));
+    expect(during.map(({ ok }) => ok)).toEqual([true, false, true, true, false]);
+    await during[2].release();
+    await each(server(), 'thaw');
+
+    await until(async () => !gate.isStoreDown && (await held()) === 3);
+    await kept.release();
+    expect(await held()).toBe(2);
+    await gate.close();
+    expect(await held()).toBe(1);
+    await other.close();
   });
 
   test("a bucket neither stalls nor gains when one process's clock is 30 s ahead", async () => {
