@@ -28,12 +28,16 @@ export function admits(stored: Stored, tally: Tally, counter: Counter, nowMs: nu
   return stored instanceof Leases && stored.has(counter.holder ?? '', nowMs);
 }
 
-export function afterCharge(stored: Stored, counter: Counter, nowMs: number): Stored {
+/** @param tally What `tallyOf` gave, if that is at hand. */
+export function afterCharge(
+  stored: Stored,
+  counter: Counter,
+  nowMs: number,
+  tally = tallyOf(stored, counter, nowMs),
+): Stored {
   const { window, cost, holder = '' } = counter;
   if (cost === 0) return afterRefusal(stored, counter, nowMs);
-  if (window.algorithm !== 'concurrent') {
-    return storedOf(charged(tallyOf(stored, counter, nowMs), counter), window);
-  }
+  if (window.algorithm !== 'concurrent') return storedOf(charged(tally, counter), window);
   return ((stored as Leases | undefined) ?? new Leases()).hold(holder, nowMs + lengthMs(window));
 }
 
@@ -41,11 +45,16 @@ export function afterCharge(stored: Stored, counter: Counter, nowMs: number): St
  * The very same value, unless it is a bucket that the clock has stepped back from. That one is
  * stored with its new time, or an empty bucket, which takes no charge, would not begin to refill.
  */
-export function afterRefusal(
+export function afterRefusal(stored: Stored, counter: Counter, nowMs: number): Stored {
+  return steppedBack(stored, counter, nowMs, GRACE_MS);
+}
+
+/** Moves a bucket from more than `skewMs` ahead to `nowMs`. */
+export function steppedBack(
   stored: Stored,
   counter: Counter,
   nowMs: number,
-  skewMs = GRACE_MS,
+  skewMs: number,
 ): Stored {
   if (stored === undefined || counter.window.algorithm !== 'token-bucket') return stored;
   const [level, refill, atMs] = stored as BucketTally;

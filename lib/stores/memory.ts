@@ -88,32 +88,43 @@ export class MemoryStore implements Store {
     whenFull: WhenFull | 'grow',
   ): ChargeResult {
     const { table } = this;
-    const entries = counters.map((counter) => table.find(counter, nowMs));
-    const used = entries.map((entry) => tallyIn(entry, nowMs));
-    if (!entries.every(({ stored, counter }, i) => admits(stored, used[i], counter, nowMs))) {
-      return { charged: false, used, full: false };
+    const entries = new Array<Entry>(counters.length);
+    const used = new Array<Tally>(counters.length);
+    let charged = true;
+    for (let i = 0; i < counters.length; i++) {
+      const entry = (entries[i] = table.find(counters[i], nowMs));
+      used[i] = tallyIn(entry, nowMs);
+      charged &&= admits(entry.stored, used[i], counters[i], nowMs);
     }
-    const homeless = entries.filter(
-      ({ stored, counter }) =>
-        stored === undefined && counter.cost > 0 && !this.hasRoom(counter.window, nowMs),
-    );
-    // A counter with no limit guards nothing, so nobody is turned away for want of it.
-    const isRefused = ({ counter }: Entry): boolean =>
-      counter.isUnshareable === true || (whenFull === 'deny' && counter.limit !== Infinity);
-    if (homeless.some(isRefused)) return { charged: false, used, full: true };
+    if (!charged) return { charged, used, full: false };
 
-    entries.forEach((entry, i) => {
+    let full = false;
+    let overflow: Entry[] | undefined;
+    for (const entry of entries) {
       const { counter, stored } = entry;
-      if (counter.cost === 0) return;
-      if (whenFull !== 'grow' && homeless.includes(entry)) {
-        if (whenFull !== 'share') return;
+      full ||= entry.sharedName !== undefined;
+      if (stored !== undefined || counter.cost === 0 || this.hasRoom(counter.window, nowMs)) {
+        continue;
+      }
+      full = true;
+      // A counter with no limit guards nothing, so nobody is turned away for want of it.
+      const isDenied = whenFull === 'deny' && counter.limit !== Infinity;
+      if (isDenied || counter.isUnshareable) return { charged: false, used, full };
+      if (whenFull !== 'grow') (overflow ??= []).push(entry);
+    }
+
+    for (let i = 0; i < entries.length; i++) {
+      const entry = entries[i];
+      const { counter } = entry;
+      if (counter.cost === 0) continue;
+      if (overflow?.includes(entry)) {
+        if (whenFull !== 'share') continue;
         entry.sharedName = table.sharedName(counter);
       }
-      table.write(entry, afterCharge(stored, counter, nowMs), nowMs);
-      used[i] = tallyIn(entry, nowMs);
-    });
-    const full = homeless.length > 0 || entries.some(({ sharedName }) => sharedName);
-    return { charged: true, used, full };
+      table.write(entry, afterCharge(entry.stored, counter, nowMs, used[i]), nowMs);
+      used[i] = Array.isArray(entry.stored) ? entry.stored : tallyIn(entry, nowMs);
+    }
+    return { charged, used, full };
   }
 }
 

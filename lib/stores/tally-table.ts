@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { digest, GRACE_MS, type Counter, type Window } from '../counters/counter';
-import { afterRefusal, emptyAtMs, type Stored } from '../counters/stored';
+import { emptyAtMs, steppedBack, type Stored } from '../counters/stored';
 
 const MIN_SHARED_COUNTERS = 65_536;
+/** V8 copies shorter strings by itself. */
+const MIN_SLICE_LENGTH = 13;
 /** How many buckets a newcomer to a full page looks at, in search of one that has refilled. */
 const SEARCH_LENGTH = 32;
 
@@ -36,6 +38,8 @@ export class TallyTable {
   private nextExpiryMs = Infinity;
   /** Secret, so that nobody can choose whose counter to share. */
   private seed: string | undefined;
+  /** One charge asks for the same key several times. */
+  private hashed: { key: string; place: number } | undefined;
 
   /** @param expiryOf When a window's counts may be dropped. */
   constructor(
@@ -45,8 +49,8 @@ export class TallyTable {
 
   /** The callers' own counts in a calendar window, for reading and changing those that are there. */
   counts(window: Window, nowMs: number): Map<string, number> | undefined {
-    const page = this.page(window.id, nowMs);
-    if (page === undefined || window.algorithm !== 'calendar') return undefined;
+    const page = window.algorithm === 'calendar' ? this.page(window.id, nowMs) : undefined;
+    if (page === undefined) return undefined;
     if (window.expiresMs > page.expiresMs) this.keep(window.id, this.expiryOf(window));
     return page.own as Map<string, number>;
   }
@@ -64,7 +68,7 @@ export class TallyTable {
       if (!isEmpty(stored, window, nowMs)) Object.assign(entry, { stored, sharedName });
     }
     // A process has one clock, so a bucket from even a moment ahead means that it has stepped back.
-    const current = afterRefusal(entry.stored, counter, nowMs, 0);
+    const current = steppedBack(entry.stored, counter, nowMs, 0);
     if (current !== entry.stored) this.write(entry, current, nowMs);
     return entry;
   }
@@ -80,9 +84,11 @@ export class TallyTable {
 
   /** Buckets share only with those that refill at their own rate. */
   sharedName({ key, refill }: Counter): string {
-    const hash = parseInt(digest((this.seed ??= randomUUID()) + key).slice(0, 8), 16);
-    const place = hash % Math.max(this.maxKeys, MIN_SHARED_COUNTERS);
-    return [place, refill].join();
+    if (key !== this.hashed?.key) {
+      const hash = parseInt(digest((this.seed ??= randomUUID()) + key).slice(0, 8), 16);
+      this.hashed = { key, place: hash % Math.max(this.maxKeys, MIN_SHARED_COUNTERS) };
+    }
+    return [this.hashed.place, refill].join();
   }
 
   write(entry: Entry, stored: Stored, nowMs: number): void {
@@ -146,7 +152,7 @@ export class TallyTable {
 
 /** A key cut from a header or a body would keep all of that text alive, so it is copied. */
 function detached(key: string): string {
-  return JSON.parse(JSON.stringify(key)) as string;
+  return key.length < MIN_SLICE_LENGTH ? key : (JSON.parse(JSON.stringify(key)) as string);
 }
 
 function isEmpty(stored: Stored, window: Window, nowMs: number): boolean {
