@@ -71,3 +71,8 @@ export function openCounter(window: Window, key: string, cost = 0): Counter {
 export function withCost({ window, key, refill, shard, holder }: Counter, cost: number): Counter {
   return { window, key, cost, limit: Infinity, refill, shard, holder };
 }
+
+/** The same counter and cost, held to no limit. */
+export function unlimited(counter: Counter): Counter {
+  return withCost(counter, counter.cost);
+}

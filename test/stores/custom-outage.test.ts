@@ -7,6 +7,7 @@ import {
   byKey,
   catchWarnings,
   clockAt,
+  later,
   send,
   serve,
   statuses,
@@ -130,17 +131,19 @@ test('a stall of this process is not taken for an outage', async () => {
 const caller = (key = 'anyone') => ({ headers: { 'x-key': key } });
 
 test('a long queue is no outage: requests wait, and after 5 s get a 503 that costs nothing', async () => {
-  const { api, gate, store, warnings } = await start({ storeTimeoutMs: 1000, limit: 1000 });
+  const { api, gate, store, warnings } = await start({ storeTimeoutMs: 1000, limit: 1e6 });
   store.mode = 'silent';
   const server = setInterval(() => store.parked.shift()?.(), 100);
-  const seen = await Promise.all(Array.from({ length: 80 }, () => api.get('/'))).finally(() =>
-    clearInterval(server),
-  );
-  const counts = tally(seen.map(({ status }) => status));
+  later(() => clearInterval(server));
+  const charges = await Promise.all(Array.from({ length: 1200 }, () => gate.charge(caller())));
+  const counts = tally(charges.map(({ refusal }) => refusal?.status ?? 200));
   expect([Object.keys(counts), warnings]).toEqual([['200', '503'], []]);
+  // With so many calls left in its queue, the store is sent no more.
+  await api.get('/').expect(503).expect('Retry-After', '1');
+  expect(store.charges).toBe(1200);
   store.mend();
   await gate.close();
-  expect((await gate.usage(caller())).default.used).toBe(counts[200]);
+  await api.get('/').expect('X-Quota-Used', `${counts[200] + 1}`);
 });
 
 test("a gate that waits behind another's calls to their store sees no outage", async () => {
@@ -185,6 +188,23 @@ test('a store that is first out of reach, and then turns the app away, is an err
   store.mode = 'denies';
   await until(async () => (await api.get('/')).body.fault === 'QUOTAGATE_STORE_REJECTED');
   expect(await recover()).toBe(api.handled);
+});
+
+test.each([
+  ['is broken', () => true, { rejected: 'counter' }],
+  ['has expired', ({ window }, nowMs) => window.expiresMs <= nowMs, {}],
+])('an outage ends although the counter that began it %s', async (_how, isRefused, fields) => {
+  const { gate, store, clock, recover } = await start({ per: 'minute' });
+  store.mode = 'throws';
+  await gate.charge(caller('first'));
+  clock.advance(600_000);
+  const { charge } = store;
+  store.charge = ([counter], nowMs) =>
+    counter.key === 'first' && isRefused(counter, nowMs)
+      ? Promise.reject(Object.assign(new Error('no'), fields))
+      : charge([counter], nowMs);
+  await gate.charge(caller());
+  expect(await recover()).toBe(1);
 });
 
 test('close rejects if the store stays down, and can be called again', async () => {

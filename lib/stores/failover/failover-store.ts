@@ -1,4 +1,4 @@
-import { counterId, withCost, type Counter, type Tally } from '../../counters/counter';
+import { unlimited, type Counter, type Tally } from '../../counters/counter';
 import { isThenable, type MaybePromise } from '../../support/async';
 import { codedError } from '../../support/errors';
 import type { GateStore, StoreDecision } from '../gate-store';
@@ -7,15 +7,9 @@ import type { ChargeResult } from '../store';
 import type { StoreOperation } from '../store-events';
 import type { OutagePolicy } from '../store-options';
 import type { Failover } from './failover';
-import { started, type Partition } from './partition';
-import { isSlot } from './unsynced';
-import { QueueTimeout } from './watchdog';
-
-/** A decision that the store may not hold. */
-export interface LocalDecision extends StoreDecision {
-  /** Takes a refund of it, and gives the part that the store is to hear of now. */
-  passRefund?: (counters: readonly Counter[]) => readonly Counter[];
-}
+import { neverWritten, reconcile, type LocalDecision } from './local-decision';
+import type { Partition } from './partition';
+import { QueueTimeout, started } from './watchdog';
 
 /**
  * Puts each call to the store, and decides by `policy` while that cannot be done. The counters of
@@ -45,8 +39,8 @@ export class FailoverStore implements GateStore {
       return partition.defer(counters, -1);
     }
     return this.call(partition, 'refund', counters, nowMs, ignore, (_error, reply) =>
-      partition.follow(reply, counters, (outcome) => {
-        if (outcome === false) partition.defer(counters, -1);
+      partition.unconfirmed.follow(reply, counters, (isApplied) => {
+        if (isApplied === false) partition.defer(counters, -1);
       }),
     );
   }
@@ -91,7 +85,7 @@ export class FailoverStore implements GateStore {
     const partition = this.failover.partitionOf(given);
     // The store may read them long after the request has stopped waiting.
     const counters = given.map(copy);
-    if (!partition.takesCalls || partition.isOverloaded) {
+    if (!partition.takesCalls || partition.unconfirmed.isPilingUp) {
       const { rejection } = partition;
       if (rejection && partition.isFault(rejection)) return Promise.reject(faultOf(rejection));
       return this.writeLater(partition, counters, nowMs, isUsed);
@@ -203,43 +197,6 @@ export class FailoverStore implements GateStore {
   }
 }
 
-/** Once the store says what it made of a charge that was decided here, tells it the difference. */
-function reconcile(
-  partition: Partition,
-  counters: readonly Counter[],
-  decision: StoreDecision,
-  reply: PromiseLike<ChargeResult>,
-): LocalDecision {
-  const isCounted = decision.charged && !decision.uncounted;
-  let waitingRefunds: Counter[] | undefined = [];
-  partition.follow(reply, counters, (outcome) => {
-    // Taking or freeing a slot twice is harmless, so that need never stay in doubt.
-    const wrong = counters.filter((counter) =>
-      outcome === undefined ? isSlot(counter) : outcome !== isCounted,
-    );
-    partition.defer(wrong.map(unlimited), isCounted ? 1 : -1);
-    partition.defer(waitingRefunds ?? [], -1);
-    waitingRefunds = undefined;
-  });
-  return {
-    ...decision,
-    passRefund: (refunds) => (waitingRefunds?.push(...refunds) ? [] : refunds),
-  };
-}
-
-/** A decision whose `counters` the store will never hold, and so must not be asked to hand back. */
-export function neverWritten(decision: StoreDecision, counters: readonly Counter[]): LocalDecision {
-  const left = new Map(counters.map((counter) => [counterId(counter), counter.cost]));
-  const passRefund = (refunds: readonly Counter[]): Counter[] =>
-    refunds.flatMap((refund) => {
-      const id = counterId(refund);
-      const unwritten = isSlot(refund) ? 0 : (left.get(id) ?? 0);
-      left.set(id, Math.max(0, unwritten - refund.cost));
-      return refund.cost > unwritten ? withCost(refund, refund.cost - unwritten) : [];
-    });
-  return { ...decision, passRefund };
-}
-
 function faultOf(cause: Error): Error {
   const rejected = rejectionOf(cause);
   const error =
@@ -249,21 +206,9 @@ function faultOf(cause: Error): Error {
   return Object.assign(error, { cause, rejected });
 }
 
-function copy({
-  window,
-  key,
-  cost,
-  limit,
-  refill,
-  shard,
-  holder,
-  isUnshareable,
-}: Counter): Counter {
+function copy(counter: Counter): Counter {
+  const { window, key, cost, limit, refill, shard, holder, isUnshareable } = counter;
   return { window, key, cost, limit, refill, shard, holder, isUnshareable };
-}
-
-function unlimited(counter: Counter): Counter {
-  return withCost(counter, counter.cost);
 }
 
 function ignore(): void {}

@@ -5,8 +5,8 @@ import { codedError } from '../../support/errors';
 import type { Store } from '../store';
 import type { StoreOperation } from '../store-events';
 import { LocalFallback } from './local-fallback';
-import { FIRST_CONNECTION_MS, Partition, started, type PartitionContext } from './partition';
-import { Watchdog } from './watchdog';
+import { FIRST_CONNECTION_MS, Partition, type PartitionContext } from './partition';
+import { started, Watchdog } from './watchdog';
 
 /** Long enough for ioredis's longest pause between attempts to connect, which is 5.2 s. */
 const CLOSE_WAIT_MS = 7000;
@@ -111,8 +111,7 @@ export class Failover implements PartitionContext {
     ) {
       await sleep(CLOSE_POLL_MS);
     }
-    const isLost =
-      this.lostWrites > lostWrites || this.callCount > 0 || some((it) => it.hasUnsyncedUsage);
+    const isLost = this.lostWrites > lostWrites || some((it) => it.hasUnsyncedUsage);
     this.isClosed = true;
     const keepAlive = setInterval(() => {}, FIRST_CONNECTION_MS);
     await this.ask(() => this.store.close?.()).catch(() => {});

@@ -1,16 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { withCost, type Counter } from '../../counters/counter';
+import { GRACE_MS, withCost, type Counter } from '../../counters/counter';
 import { asError, type MaybePromise } from '../../support/async';
 import { show, warn } from '../../support/errors';
 import { rejectionOf } from '../rejection';
-import { isRetryable } from '../retry';
-import type { ChargeResult, Store } from '../store';
+import type { Store } from '../store';
 import type { LocalFallback } from './local-fallback';
-import { isSlot, Unsynced } from './unsynced';
+import { NotSent, UnconfirmedWrites } from './unconfirmed-writes';
+import { Unsynced } from './unsynced';
 import {
-  MAX_QUEUE_MS,
   QueueTimeout,
   Silence,
+  started,
   type Activity,
   type Patience,
   type Watchdog,
@@ -21,8 +21,6 @@ const PROBE_GAP_MS = 250;
 const MAX_PROBE_WAIT_MS = 30_000;
 const WRITES_AT_ONCE = 128;
 const PROBES_BETWEEN_SWEEPS = 20;
-/** With this many calls given up and still in the store's queue, more would only lengthen it. */
-const MAX_ABANDONED_CALLS = 1000;
 
 /** What the partitions of one gate's store have in common. */
 export interface PartitionContext {
@@ -40,12 +38,6 @@ export interface PartitionContext {
   onUp(): void;
 }
 
-/** The call waited for the end of an outage that went on, and was never sent. */
-class NotSent extends Error {}
-
-/** Whether a write changed the store, or `undefined` if that can never be known. */
-type Outcome = boolean | undefined;
-
 /** One part of a store that can fail by itself: whether it is down, and the way back. */
 export class Partition implements Patience {
   isDown = false;
@@ -56,14 +48,12 @@ export class Partition implements Patience {
   lastAnswered = 0;
   readonly activity: Activity;
   readonly unsynced: Unsynced;
-  /** Writes that nobody waits for any longer, and whose outcome may yet be learnt. */
-  private readonly inDoubt = new Set<readonly Counter[]>();
-  private inDoubtChangedMs = 0;
-  private retries: (() => Promise<unknown>)[] = [];
+  readonly unconfirmed: UnconfirmedWrites;
   /** Pending while the last of an outage's usage is written. Calls wait for it, and so see it. */
   private resuming: Promise<void> | undefined;
   private isRecovering = false;
-  private probe: readonly Counter[] = [];
+  /** The counters of the call that began the outage, which are sure to lie in this partition. */
+  private failed: readonly Counter[] = [];
   /** It grows, to keep probes from piling up in the client of a silent store. */
   private readonly probePatience: { activity: Activity; timeoutMs: number };
 
@@ -73,6 +63,10 @@ export class Partition implements Patience {
   ) {
     this.activity = context.watchdog.activityOf(name);
     this.unsynced = new Unsynced(context.local);
+    this.unconfirmed = new UnconfirmedWrites(
+      () => this.sync(),
+      () => context.lostWrites++,
+    );
     this.probePatience = { activity: this.activity, timeoutMs: FIRST_CONNECTION_MS };
   }
 
@@ -85,17 +79,12 @@ export class Partition implements Patience {
     return !this.isDown || this.resuming !== undefined;
   }
 
-  get isOverloaded(): boolean {
-    if (this.inDoubt.size < MAX_ABANDONED_CALLS) return false;
-    return performance.now() - this.inDoubtChangedMs < MAX_QUEUE_MS; // Else they may never end.
-  }
-
   get isSynced(): boolean {
-    return this.unsynced.size === 0 && this.inDoubt.size === 0;
+    return this.unsynced.size === 0 && this.unconfirmed.size === 0;
   }
 
   get hasUnsyncedUsage(): boolean {
-    return this.unsynced.hasUsage || [...this.inDoubt].some(isUsage);
+    return this.unsynced.hasUsage || this.unconfirmed.hasUsage;
   }
 
   /** Makes a call once the store holds all that this process admitted without it. */
@@ -114,7 +103,7 @@ export class Partition implements Patience {
   fail(error: Error, counters: readonly Counter[]): void {
     if (this.isDown || error instanceof QueueTimeout || this.isFault(error)) return;
     this.isDown = true;
-    this.probe = counters.map((counter) => withCost(counter, 0));
+    this.failed = counters;
     this.probePatience.timeoutMs = FIRST_CONNECTION_MS;
     this.context.onDown(error);
     this.sync();
@@ -124,41 +113,6 @@ export class Partition implements Patience {
   defer(counters: readonly Counter[], sign: number): void {
     this.unsynced.add(counters, sign, this.context.now());
     this.sync();
-  }
-
-  /**
-   * Tells `learn` how a write ended: its reply may still come, or the store may offer a safe retry.
-   * Any other failed write may have arrived, so it is never made again.
-   */
-  follow(
-    reply: PromiseLike<unknown>,
-    counters: readonly Counter[],
-    learn: (outcome: Outcome, error?: Error) => void,
-  ): void {
-    const doubt = [...counters];
-    this.inDoubt.add(doubt);
-    this.inDoubtChangedMs = performance.now();
-    const end = (outcome: Outcome, error?: Error): void => {
-      this.inDoubt.delete(doubt);
-      this.inDoubtChangedMs = performance.now();
-      if (outcome === undefined && isUsage(counters)) this.context.lostWrites++;
-      learn(outcome, error);
-    };
-    const listen = (attempt: PromiseLike<unknown>): PromiseLike<unknown> => {
-      attempt.then(
-        (result) => end((result as ChargeResult | undefined)?.charged ?? true),
-        (thrown: unknown) => {
-          const error = asError(thrown);
-          if (!isRetryable(error)) {
-            return end(rejectionOf(error) || error instanceof NotSent ? false : undefined, error);
-          }
-          this.retries.push(async () => listen(started(() => error.retry())));
-          this.sync();
-        },
-      );
-      return attempt;
-    };
-    void listen(reply);
   }
 
   /** Works towards a store that is up and knows everything, unless that is under way. */
@@ -177,7 +131,7 @@ export class Partition implements Patience {
   }
 
   private get backlog(): number {
-    return this.retries.length + this.unsynced.size;
+    return this.unconfirmed.retries.length + this.unsynced.size;
   }
 
   private async recover(): Promise<void> {
@@ -196,8 +150,7 @@ export class Partition implements Patience {
 
   private async resume(): Promise<void> {
     const { context, probePatience } = this;
-    // A probe is a charge of nothing, since a replica or a full disk still answers reads.
-    const reply = started(() => context.store.charge(this.probe, context.now()));
+    const reply = this.sendProbe();
     try {
       await context.watchdog.wait(reply, this);
     } catch {
@@ -227,16 +180,24 @@ export class Partition implements Patience {
     await this.resuming;
   }
 
+  /** A charge of nothing, since a replica or a full disk still answers reads. */
+  private sendProbe(): Promise<unknown> {
+    const { store, now } = this.context;
+    // An outage can outlast their windows, and no store need take a counter that has expired.
+    const counters = this.failed.map((counter) => {
+      const expiresMs = Math.max(counter.window.expiresMs, now() + GRACE_MS);
+      return withCost({ ...counter, window: { ...counter.window, expiresMs } }, 0);
+    });
+    return started(() => store.charge(counters, now())).catch(unlessRejected);
+  }
+
   private async flush(): Promise<void> {
-    const retries = this.retries.splice(0);
+    const retries = this.unconfirmed.retries.splice(0);
     await Promise.all(
       retries.map((retry) => this.context.watchdog.wait(retry(), this).catch(unlessRejected)),
     );
-    for (
-      let left = this.unsynced.size;
-      left > 0 && !this.context.isClosed;
-      left -= WRITES_AT_ONCE
-    ) {
+    for (let left = this.unsynced.size; left > 0; left -= WRITES_AT_ONCE) {
+      if (this.context.isClosed) return;
       const nowMs = this.context.now();
       const changes = this.unsynced.take(WRITES_AT_ONCE, nowMs);
       await Promise.all(changes.map((change) => this.write(change, nowMs)));
@@ -248,8 +209,8 @@ export class Partition implements Patience {
     const counters = [withCost(change, Math.abs(change.cost))];
     const operation = change.cost > 0 ? 'charge' : 'refund';
     const reply = started<unknown>(() => context.store[operation](counters, nowMs));
-    this.follow(reply, counters, (outcome, error) => {
-      if (outcome !== false) return;
+    this.unconfirmed.follow(reply, counters, (isApplied, error) => {
+      if (isApplied !== false) return;
       if (rejectionOf(error) !== 'counter') return this.defer(counters, Math.sign(change.cost));
       context.lostWrites++;
       warn('QUOTAGATE_STORE_FULL', `usage from an outage was lost: ${show(error?.message)}`);
@@ -264,12 +225,4 @@ export class Partition implements Patience {
 /** One counter's trouble does not hold up the others. */
 function unlessRejected(error: Error): void {
   if (rejectionOf(error) !== 'counter') throw error;
-}
-
-function isUsage(counters: readonly Counter[]): boolean {
-  return counters.some((counter) => counter.cost > 0 && !isSlot(counter));
-}
-
-export async function started<T>(call: () => MaybePromise<T>): Promise<T> {
-  return call();
 }

@@ -3,7 +3,7 @@ import { after, all, type MaybePromise } from '../../support/async';
 import type { GateStore, StoreDecision } from '../gate-store';
 import { chargeInTurn, type PartialStore } from '../in-turn';
 import type { Failover } from './failover';
-import { neverWritten } from './failover-store';
+import { neverWritten } from './local-decision';
 import type { Partition } from './partition';
 
 interface SplitDecision extends StoreDecision {

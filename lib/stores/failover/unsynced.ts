@@ -20,9 +20,8 @@ export class Unsynced {
     return this.changes.size;
   }
 
-  /** Slots are no usage: those that are never written lapse by themselves. */
   get hasUsage(): boolean {
-    return [...this.changes.values()].some(({ counter }) => !isSlot(counter));
+    return [...this.changes.values()].some(({ counter }) => isUsage(counter));
   }
 
   has(counter: Counter): boolean {
@@ -84,6 +83,11 @@ export class Unsynced {
 
 export function isSlot({ window }: Counter): boolean {
   return window.algorithm === 'concurrent';
+}
+
+/** Slots are no usage: those that are never written lapse by themselves. */
+export function isUsage(counter: Counter): boolean {
+  return counter.cost !== 0 && !isSlot(counter);
 }
 
 function idOf(counter: Counter): string {

@@ -1,4 +1,4 @@
-import { asError } from '../../support/async';
+import { asError, type MaybePromise } from '../../support/async';
 import type { Store } from '../store';
 
 const TICK_MS = 25;
@@ -117,4 +117,9 @@ export class Watchdog {
     if (!call.isQueued || nowMs - call.sinceMs < MAX_QUEUE_MS) return undefined;
     return new QueueTimeout(`no turn in ${MAX_QUEUE_MS} ms`);
   }
+}
+
+/** The promise of a call that may answer, or throw, at once. */
+export async function started<T>(call: () => MaybePromise<T>): Promise<T> {
+  return call();
 }
