@@ -72,7 +72,7 @@ describe('a token bucket', () => {
       .expect('Retry-After', '1')
       .expect('X-RateLimit-Limit', '3')
       .expect('RateLimit-Policy', '"default";q=3;w=3')
-      .expect('RateLimit', '"default";r=0;t=3');
+      .expect('RateLimit', '"default";r=0;t=1');
     await api.get('/').set('X-Cost', '4').expect(403);
     clock.advance(2000);
     expect(await statuses(3, () => api.get('/'))).toEqual([200, 200, 429]);

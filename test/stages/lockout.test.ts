@@ -171,7 +171,7 @@ describe.each(frameworks)('a lockout on %s', (_name, framework) => {
   );
 
   test('a request with no body never reaches the handler', async () => {
-    const { api, state } = await login(framework);
+    const { api, state } = await login(framework, { schema: undefined });
     expect((await api.post('/').expect(400)).body.fault).toBe('QUOTAGATE_NO_KEY');
     expect(state.reached).toBe(0);
   });

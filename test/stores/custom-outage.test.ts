@@ -265,6 +265,43 @@ test('a slot that is held through an outage longer than its lease is in the stor
   expect((await gate.usage(caller())).streams.used).toBe(0);
 });
 
+describe("with the store's clock", () => {
+  const bucket = { algorithm: 'token-bucket', limit: 2, per: 'hour', key: byKey };
+  const gateWith = (time, more = {}) =>
+    quotagate({
+      name: 'api',
+      store: Object.assign(unreliableStore(), { time }),
+      ...bucket,
+      ...more,
+    });
+
+  test('a step of the system clock changes nothing', async () => {
+    const gate = gateWith(async () => Date.UTC(2027, 0, 1) + Math.floor(performance.now()));
+    await gate.charge(caller(), { cost: 2 });
+    for (const stepMs of [3_600_000, -7_200_000]) {
+      const steppedMs = Date.now() + stepMs;
+      jest.spyOn(Date, 'now').mockReturnValue(steppedMs);
+      const { refusal } = await gate.charge(caller());
+      expect(Math.ceil(refusal.retry_after_sec / 60)).toBe(30);
+    }
+  });
+
+  test('requests go on if it cannot be read', async () => {
+    const gate = gateWith(() => new Promise(() => {}));
+    const charges = await Promise.all([1, 2, 3].map(() => gate.charge(caller())));
+    expect(charges.map(({ ok }) => ok)).toEqual([true, true, false]);
+  });
+
+  test.each([{ algorithm: 'calendar' }, { now: Date.now }])(
+    'a gate with %p never asks',
+    async (more) => {
+      const time = jest.fn();
+      await gateWith(time, more).charge(caller());
+      expect(time).not.toHaveBeenCalled();
+    },
+  );
+});
+
 describe('a store in partitions', () => {
   const limits = {
     rate: { limit: 5, per: 'day', key: () => 'a' },
