@@ -22,6 +22,7 @@ export type { Lockout } from './stages/lockout';
 export type { LockoutOptions } from './stages/lockout-options';
 
 export { clientAddress, type AddressOptions } from './http/address';
+export { addressFromHeader, fromAddresses } from './http/address-ranges';
 export { refuse } from './http/refuse';
 export { serverOptions } from './http/server-options';
 export { quotaOf, refund, settle, usageOf } from './http/request-usage';
@@ -33,7 +34,7 @@ export type { GateEvents, LimitEvent, Outcome } from './http/charging/events';
 export type { LimitOptions } from './http/charging/limit-options';
 export type { Refusal, RefusalDetails, RefusalReason } from './support/refusal';
 export type { LimitUsage, Quota, Usage } from './limiter/usage';
-export type { Schema, Schemas } from './schemas/schema';
+export type { Formats, Schema, Schemas } from './schemas/schema';
 
 export { counterId, type Counter, type Tally, type Window } from './counters/counter';
 export { memoryStore, type MemoryStoreOptions } from './stores/memory';

@@ -95,7 +95,7 @@ export function describeGate(gate: RouteContext, added: Additions): GateDescript
   };
   const description: GateDescription = {
     plans: [...(config.plans?.names ?? [])],
-    buckets: mapValues(config.buckets, (limits) => limits.map(({ name }) => name)),
+    buckets: mapValues(config.buckets, ({ limits }) => limits.map(({ name }) => name)),
     limits: mapValues(config.limits, describeLimit),
     ceilings: mapValues(added.ceilings, describeLimit),
     lockouts: mapValues(added.lockouts, ({ code, rules }) => ({ code, keys: describeKeys(rules) })),

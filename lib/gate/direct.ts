@@ -9,62 +9,90 @@ import type { GateConfig } from '../http/charging/gate-config';
 import { callerOf } from '../http/charging/keys';
 import { reportRefusal, reportOutcomes } from '../http/charging/report';
 import { findState } from '../http/state';
-import { usageOfResults, type Usage } from '../limiter/usage';
+import { hasHistory, notKept } from '../limiter/history';
+import { usageOfResults } from '../limiter/usage';
+import { isThenable, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { codedError } from '../support/errors';
 import { assertOption, checkFields, isRecord } from '../support/options';
-import type { Caller, ChargeOptions, DirectCharge, UsageOptions } from './gate';
+import type { Refusal } from '../support/refusal';
+import type { Caller, ChargeOptions, DirectCharge, Gate } from './gate';
 
-// The calls that work on a gate's counters directly, with no response to answer.
-
-export async function chargeCaller(
+/** The calls that work on a gate's counters directly, with no response to answer. */
+export function directCalls(
   config: GateConfig,
   defaults: ChargeSettings,
-  caller: Caller,
-  options: ChargeOptions = {},
-): Promise<DirectCharge> {
-  checkFields(options, ['bucket', 'cost'], "gate.charge's options");
-  const { bucket = defaults.bucket, cost = defaults.cost } = options;
-  const selector = new BucketSelector(config, { bucket, cost }, 'gate.charge(): ');
-  const req = asRequest(caller);
-  const charge = openCharge(config, req, (await selector.select(req, undefined)) as Bucket);
-  await charge.make();
-  reportOutcomes(charge);
-  const made = {
-    ok: true as const,
-    get usage() {
-      return usageOfResults(charge.results);
+): Pick<Gate, 'charge' | 'usage'> {
+  const selectorFor = (options: ChargeOptions): BucketSelector => {
+    checkFields(options, ['bucket', 'cost'], "gate.charge's options");
+    const { bucket = defaults.bucket, cost = defaults.cost } = options;
+    return new BucketSelector(config, { bucket, cost }, 'gate.charge(): ');
+  };
+  const usual = selectorFor({});
+  const limits = [...config.limits.values()];
+  const present = new Bucket('', limits, config.addresses);
+  const past = new Bucket(
+    '',
+    limits.filter((it) => hasHistory(it, it.series)),
+    config.addresses,
+  );
+
+  return {
+    async charge(caller, options) {
+      const req = asRequest(caller);
+      const selecting = (options === undefined ? usual : selectorFor(options)).select(
+        req,
+        undefined,
+        undefined,
+      );
+      const charge = openCharge(
+        config,
+        req,
+        (isThenable(selecting) ? await selecting : selecting) as Bucket,
+      );
+      await charge.make();
+      reportOutcomes(charge);
+      if (charge.isAdmitted) return handleOf(charge, undefined);
+      const refusal = await buildRefusal(await charge.reason(), req, config.refusalOptions ?? {});
+      reportRefusal(config, req, refusal, charge);
+      return handleOf(charge, refusal);
     },
-    refund: async () => charge.refund(),
-    release: async () => charge.release(),
-    async settle(costs: TrueCosts) {
-      await charge.settle(trueCostsOf(costs, namesWithCost(config.limits)));
-      return made.usage;
+
+    async usage(caller, options = {}) {
+      checkFields(options, ['at'], "gate.usage's options");
+      const atMs = parseInstant(options.at);
+      assertOption(atMs !== undefined || options.at === undefined, 'at', INSTANT_FORMS, options.at);
+      if (atMs !== undefined && past.limits.length === 0) throw notKept(atMs);
+      const charge = openCharge(config, asRequest(caller), atMs === undefined ? present : past);
+      const errors: (Error & { code?: string })[] = [];
+      await charge.read((error) => errors.push(error), atMs);
+      // A caller may lack one limit's key. Any other failure would make the answer misleading.
+      const unexpected = errors.find(({ code = '' }) => !/^QUOTAGATE_NO_(KEY|ADDRESS)$/.test(code));
+      if (unexpected || charge.decision === undefined) throw unexpected ?? errors[0];
+      if (charge.decision.isKnown) return usageOfResults(charge.results);
+      throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
     },
   };
-  if (charge.isAdmitted) return made;
-  const refusal = await buildRefusal(await charge.reason(), req, config.refusalOptions ?? {});
-  reportRefusal(config, req, refusal, charge);
-  return { ...made, ok: false, refusal };
 }
 
-export async function readUsage(
-  config: GateConfig,
-  caller: Caller,
-  options: UsageOptions = {},
-): Promise<Usage> {
-  checkFields(options, ['at'], "gate.usage's options");
-  const atMs = parseInstant(options.at);
-  assertOption(atMs !== undefined || options.at === undefined, 'at', INSTANT_FORMS, options.at);
-  const bucket = new Bucket('', [...config.limits.values()], config.addresses);
-  const charge = openCharge(config, asRequest(caller), bucket);
-  const errors: (Error & { code?: string })[] = [];
-  await charge.read((error) => errors.push(error), atMs);
-  // A caller may lack one limit's key. Any other failure would make the answer misleading.
-  const unexpected = errors.find(({ code = '' }) => !/^QUOTAGATE_NO_(KEY|ADDRESS)$/.test(code));
-  if (unexpected || charge.decision === undefined) throw unexpected ?? errors[0];
-  if (charge.decision.isKnown) return usageOfResults(charge.results);
-  throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
+/** Plain data and functions that need no `this`, so that it can be spread or taken apart. */
+function handleOf(charge: Charge, refusal: Refusal | undefined): DirectCharge {
+  const update = async (step: MaybePromise<void>): Promise<void> => {
+    await step;
+    handle.usage = usageOfResults(charge.results);
+  };
+  const handle = {
+    ok: refusal === undefined,
+    refusal,
+    usage: usageOfResults(charge.results),
+    refund: () => update(charge.refund()),
+    release: () => update(charge.release()),
+    async settle(costs: TrueCosts) {
+      await update(charge.settle(trueCostsOf(costs, namesWithCost(charge.config.limits))));
+      return handle.usage;
+    },
+  };
+  return handle as DirectCharge;
 }
 
 export async function resetCounter(
@@ -92,7 +120,10 @@ export async function resetCounter(
 }
 
 function openCharge(config: GateConfig, req: GateRequest, bucket: Bucket): Charge {
-  return new Charge(config, req, bucket, findState(req)?.planRankIn(config.limiter));
+  // A copy of a request may be for another account, with another plan.
+  const state = findState(req);
+  const planRank = state?.req === req ? state.planRankIn(config.limiter) : undefined;
+  return new Charge(config, req, bucket, planRank);
 }
 
 function asRequest(caller: Caller): GateRequest {

@@ -1,3 +1,4 @@
+import { isSkipped } from '../http/charging/bucket-selector';
 import { valueFor, type Middleware } from '../http/middleware';
 import { stateOf, type GateState } from '../http/state';
 import { chargeRequest, passOrRefuse } from '../stages/meter';
@@ -13,8 +14,8 @@ export function checkInTime({ cap, skip, bucket }: CheckedSettings): Middleware 
       if (cap && cap.maxBytes > gate.capBytes) tooLate('a larger cap');
       const charged = gate.charge?.bucket.name;
       if (charged === undefined) return;
-      return after(valueFor(skip, req), (isSkipped) => {
-        if (isSkipped) tooLate('skip');
+      return after(isSkipped(skip, req, res), (skips) => {
+        if (skips) tooLate('skip');
         return after(valueFor(bucket ?? charged, req), (name) => {
           if (name !== charged) tooLate(`bucket ${show(name)}`);
         });
@@ -28,8 +29,9 @@ export function checkInTime({ cap, skip, bucket }: CheckedSettings): Middleware 
 export function chargeAgain({ cost, skip }: CheckedSettings): Middleware {
   return (req, res, next) => {
     const state = stateOf(req, res);
-    const { charge, selector, isSkipped } = state.running as GateState;
-    if (isSkipped && skip === false) return chargeRequest(req, res, next);
+    const gate = state.running as GateState;
+    const { charge, selector } = gate;
+    if (gate.isSkipped && skip === false) return chargeRequest(req, res, next);
     if (cost === undefined || !charge || !selector || charge.isRefunded) return next();
     const change = (): MaybePromise<void> => charge.change(selector.named(charge.bucket.name));
     whenDone(change, () => passOrRefuse(state, charge, next), next);

@@ -1,3 +1,4 @@
+import { Bucket } from '../http/charging/bucket';
 import { BucketSelector } from '../http/charging/bucket-selector';
 import { compileLimit } from '../http/charging/compile-limit';
 import { compileConfig, CONFIG_FIELDS, type GateConfig } from '../http/charging/gate-config';
@@ -12,7 +13,7 @@ import { optionError, show, showAll } from '../support/errors';
 import { checkFields, chosenFrom, isRecord } from '../support/options';
 import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
-import { chargeCaller, readUsage, resetCounter } from './direct';
+import { directCalls, resetCounter } from './direct';
 import { dispatch } from './dispatch';
 import type { Gate, GateOptions } from './gate';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
@@ -29,10 +30,10 @@ const GATE_FIELDS = [
 /** Makes a gate. A wrong option throws here, and names the fix. */
 export function quotagate<
   LimitName extends string = 'default',
-  Bucket extends string = 'default',
+  BucketName extends string = 'default',
   Plan extends string = never,
   Given extends string = never,
->(options: GateOptions<LimitName, Bucket, Plan, Given>): Gate<LimitName, Bucket, Plan>;
+>(options: GateOptions<LimitName, BucketName, Plan, Given>): Gate<LimitName, BucketName, Plan>;
 export function quotagate(options: GateOptions): Gate {
   const context = compileContext(options);
   const { config, defaults } = context;
@@ -51,8 +52,7 @@ export function quotagate(options: GateOptions): Gate {
   const gate: Gate = Object.assign(dispatch(options.routes ?? {}, addRoute, otherRoutes, context), {
     gateName: options.name,
     isStoreDown: false,
-    charge: (caller, settings) => chargeCaller(config, defaults, caller, settings),
-    usage: (caller, settings) => readUsage(config, caller, settings),
+    ...directCalls(config, defaults),
     describe: () => describeGate(context, added),
     close: () => config.limiter.close(),
 
@@ -61,7 +61,8 @@ export function quotagate(options: GateOptions): Gate {
     ceiling({ name, skip, ...fields }) {
       checkUnused(name, config.limits, added.ceilings);
       const limit = compileLimit(name, fields, config);
-      const own: GateConfig = { ...config, kind: 'ceiling', buckets: new Map([[name, [limit]]]) };
+      const buckets = new Map([[name, new Bucket(name, [limit], config.addresses)]]);
+      const own: GateConfig = { ...config, kind: 'ceiling', buckets };
       const selector = new BucketSelector(own, { bucket: name, skip }, `ceiling ${show(name)}: `);
       added.ceilings.set(name, limit);
       return runGate(own, selector, chargeRequest);

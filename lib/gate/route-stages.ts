@@ -12,7 +12,7 @@ import { quotaHeaders } from '../stages/quota-headers';
 import { validate, type ValidateOptions } from '../stages/validate';
 import { withPlace } from '../support/errors';
 import { chargeAgain, checkInTime } from './late-stages';
-import { inherit, type CheckedSettings } from './route-settings';
+import { inherit, ownChecks, type CheckedSettings } from './route-settings';
 
 /** What all of a gate's routes share. */
 export interface RouteContext {
@@ -47,7 +47,7 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
   // A request that has passed the gate already meets only what these settings themselves add.
   const again = chain(
     checkInTime(own),
-    ...checks(own),
+    ...checks(ownChecks(own, defaults)),
     ...own.stages.map(appStage),
     chargeAgain(own),
     quotaHeaders(),

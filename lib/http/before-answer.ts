@@ -15,10 +15,14 @@ export function beforeAnswer(res: ServerResponse, hook: () => MaybePromise<unkno
     result = hook();
   };
   onHeaders(res, run);
+  beforeEnd(res, () => (run(), result));
+}
 
+/** Calls `hook` when the response is told to end, and lets it end once the hook is done. */
+export function beforeEnd(res: ServerResponse, hook: () => MaybePromise<unknown>): void {
   const end = res.end.bind(res) as (...args: unknown[]) => ServerResponse;
   res.end = ((...args: unknown[]) => {
-    run();
+    const result = hook();
     if (!isThenable(result)) return end(...args);
     // Fixing the head now lets other code see, as it would have, that the request is answered.
     if (!res.headersSent) fixHead(res, args);

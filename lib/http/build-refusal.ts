@@ -9,8 +9,8 @@ import { forCallback, type FrameworkRequest, type Next } from './middleware';
 
 /** How refusals are put to the caller. */
 export interface RefusalOptions {
-  /** A refusal's text, in the caller's language. `undefined` keeps the English. */
-  message?(refusal: Refusal, req: GateRequest): MaybePromise<string | undefined>;
+  /** A refusal's text, or an object to send as its whole body. `undefined` keeps the English. */
+  message?(refusal: Refusal, req: GateRequest): MaybePromise<string | object | undefined>;
   /** Default: `req.id`, else a plain and short `X-Request-Id`, else a new UUID. */
   requestId?(req: GateRequest): string | number | undefined;
   /** Answers in place of the JSON, with status and headers already set. May call `next(refusal)`. */
@@ -18,6 +18,20 @@ export interface RefusalOptions {
 }
 
 export const REFUSAL_FIELDS = ['message', 'requestId', 'onRefuse'] as const;
+
+/** For `next(refusal)`, it passes for an error from http-errors, without the cost of a stack. */
+const REFUSAL_PROTOTYPE: object = Object.create(Error.prototype, {
+  name: { value: 'Refusal', writable: true },
+  expose: { value: true, writable: true },
+  statusCode: {
+    get(this: Refusal) {
+      return this.status;
+    },
+    set(this: Refusal, status: number) {
+      this.status = status;
+    },
+  },
+});
 
 /** Only the callbacks that are given, if any, so that one set can be laid over another. */
 export function refusalOptionsOf(options: RefusalOptions): RefusalOptions | undefined {
@@ -34,16 +48,17 @@ export function buildRefusal(
   req: IncomingMessage,
   options: RefusalOptions,
 ): MaybePromise<Refusal> {
-  // It passes for an Error, for the sake of `next(refusal)`, without the cost of a stack.
-  const refusal = Object.create(Error.prototype) as Refusal & Record<string, unknown>;
+  const refusal = Object.create(REFUSAL_PROTOTYPE) as Refusal & Record<string, unknown>;
   for (const [field, value] of Object.entries(reason)) {
     if (value !== undefined) refusal[field] = value;
   }
   refusal.request_id = requestIdOf(req, options);
-  const text = callSafely('message', options.message, refusal, forCallback(req));
-  return after(text, (message) =>
-    typeof message === 'string' ? Object.assign(refusal, { message }) : refusal,
-  );
+  if (options.message === undefined) return refusal;
+  return after(callSafely('message', options.message, refusal, forCallback(req)), (given) => {
+    if (typeof given === 'string') refusal.message = given;
+    else if (typeof given === 'object' && given !== null) refusal.body = given;
+    return refusal;
+  });
 }
 
 function requestIdOf(req: FrameworkRequest, { requestId }: RefusalOptions): string {

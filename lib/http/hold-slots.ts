@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { beforeEnd } from './before-answer';
 import type { Charge } from './charging/charge';
 import { whenClosed } from './when-closed';
 
@@ -7,6 +8,8 @@ import { whenClosed } from './when-closed';
  * client leaves sooner the handler is still at work, so they last until it answers, or one lease.
  */
 export function holdSlots(res: ServerResponse, charge: Charge): void {
+  // Before the client has its answer, so that its next request finds the slot free in any process.
+  beforeEnd(res, () => charge.release());
   whenClosed(res, () => {
     if (res.headersSent || res.writableEnded) return void charge.release();
     void charge.letLapse();
@@ -16,7 +19,7 @@ export function holdSlots(res: ServerResponse, charge: Charge): void {
 
 /** A closed response emits nothing, and may not even write its head. */
 function onAnswer(res: ServerResponse, listener: () => void): void {
-  for (const method of ['writeHead', 'write', 'end', 'destroy'] as const) {
+  for (const method of ['writeHead', 'write', 'destroy'] as const) {
     const original = res[method] as (...args: unknown[]) => unknown;
     const patched = (...args: unknown[]): unknown => (listener(), original.apply(res, args));
     Object.assign(res, { [method]: patched });

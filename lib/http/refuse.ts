@@ -79,7 +79,7 @@ export function sendRefusal(
 }
 
 function sendJson(refusal: Refusal, res: ServerResponse): void {
-  const body = JSON.stringify({ ...refusal, status: undefined });
+  const body = JSON.stringify(refusal.body ?? { ...refusal, status: undefined });
   res.setHeader('Content-Type', 'application/json; charset=utf-8');
   res.setHeader('Content-Length', Buffer.byteLength(body));
   res.end(body);

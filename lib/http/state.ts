@@ -69,7 +69,7 @@ export class RequestState {
     if (this.bucket !== undefined && gate.config.kind !== 'ceiling') {
       [gate.selected, this.bucket] = [this.bucket, undefined];
     }
-    return gate.selector?.select(forCallback(this.req), gate.selected);
+    return gate.selector?.select(forCallback(this.req), this.res, gate.selected);
   }
 
   /** Gives the gate a charge that is yet to be made or read. */

@@ -2,6 +2,7 @@ import type { Counter } from '../counters/counter';
 import type { StoreDecision } from '../stores/gate-store';
 import type { Decision, LimitInput } from './decision';
 import { denialOf } from './denial';
+import { NOTHING_EARLIER, partsOf } from './held';
 import { resultOf } from './results';
 
 /** The store's answer about `counters` as a decision, on top of the one that the charge had. */
@@ -15,12 +16,16 @@ export function decide(
   const isKnown = !stored.uncounted;
   const results = counters.map(({ window, cost }, i) => {
     const prior = before?.results[i];
-    if (!isKnown) return prior ?? resultOf(inputs[i], window, 0, nowMs, 0, undefined);
-    const isSame = prior?.window.id === window.id;
-    const held = (isSame ? prior.held : 0) + (stored.charged ? cost : 0);
-    const earlier = isSame ? prior.earlier : prior;
-    const result = resultOf(inputs[i], window, stored.used[i], nowMs, held, earlier);
-    return prior?.wouldRefuse && cost === 0 ? { ...result, wouldRefuse: true } : result;
+    const input = inputs[i];
+    if (!isKnown) return prior ?? resultOf(input, window, 0, nowMs, 0, NOTHING_EARLIER);
+    const tally = stored.used[i];
+    const added = stored.charged && !stored.unwritten?.includes(counters[i]) ? cost : 0;
+    if (prior === undefined) return resultOf(input, window, tally, nowMs, added, NOTHING_EARLIER);
+    const result =
+      prior.window.id === window.id
+        ? resultOf(input, window, tally, nowMs, prior.held + added, prior.earlier)
+        : resultOf(input, window, tally, nowMs, added, partsOf(prior, nowMs));
+    return prior.wouldRefuse && cost === 0 ? { ...result, wouldRefuse: true } : result;
   });
   const denial = stored.charged ? undefined : denialOf(results, counters, stored, nowMs);
   return { nowMs, results, isKnown, denial, stored: before?.stored ?? stored };

@@ -39,6 +39,12 @@ export interface LimitInput {
   cost: number;
 }
 
+/** What a charge holds in one window. */
+export interface Held {
+  readonly window: Window;
+  readonly held: number;
+}
+
 /** How one caller stands with one limit. */
 export interface LimitResult {
   readonly input: LimitInput;
@@ -52,8 +58,8 @@ export interface LimitResult {
   readonly resetMs: number;
   /** How much of `used` is this charge's. */
   readonly held: number;
-  /** The charge's part in an earlier window. */
-  readonly earlier: LimitResult | undefined;
+  /** The charge's parts in earlier windows, oldest first. */
+  readonly earlier: readonly Held[];
   /** A shadow limit would have refused the charge, and so holds none of it. */
   readonly wouldRefuse: boolean;
 }

@@ -1,25 +1,34 @@
+import type { Series } from '../counters/series';
 import { codedError, show } from '../support/errors';
-import type { LimitInput } from './decision';
+import type { Limit, LimitInput } from './decision';
 import { windowOf } from './results';
 import { resets, rfc3339 } from './usage';
 
+/** Whether a limit's counts belong to windows that can be told apart afterwards. */
+export function hasHistory(limit: Limit, series: Series): boolean {
+  return resets(limit) && series.algorithm === 'calendar';
+}
+
 /**
- * The inputs whose window at `atMs` can still be read. A limit that keeps no history is left out.
- * It is an error if one that does has let the window go, or if nothing is left.
+ * Of inputs that have a history, those whose window at `atMs` can still be read. It is an error if
+ * the limit with the longest `keep` is not among them.
  */
 export function keptInputs(
   inputs: readonly LimitInput[],
   atMs: number,
   nowMs: number,
 ): LimitInput[] {
-  const isKept = (input: LimitInput): boolean =>
-    resets(input.limit) &&
-    input.series.algorithm === 'calendar' &&
-    nowMs < windowOf(input, atMs).endMs + input.limit.keepMs;
-  const kept = inputs.filter(isKept);
-  const gone = inputs.find((input) => input.limit.keepMs > 0 && !kept.includes(input));
-  if (kept.length > 0 && gone === undefined) return kept;
-  const problem = gone ? `limit ${show(gone.limit.name)} no longer keeps` : 'no limit keeps';
+  const kept = inputs.filter((input) => nowMs < windowOf(input, atMs).endMs + input.limit.keepMs);
+  const longestMs = Math.max(...inputs.map(({ limit }) => limit.keepMs));
+  if (kept.some(({ limit }) => limit.keepMs === longestMs)) return kept;
+  throw notKept(
+    atMs,
+    inputs.find(({ limit }) => limit.keepMs === longestMs && longestMs > 0)?.limit,
+  );
+}
+
+export function notKept(atMs: number, limit?: Limit): Error {
+  const problem = limit ? `limit ${show(limit.name)} no longer keeps` : 'no limit keeps';
   const fix = "A limit's keep says how long after its end a window is held";
-  throw codedError('QUOTAGATE_NOT_KEPT', `${problem} the window of ${rfc3339(atMs)}. ${fix}`);
+  return codedError('QUOTAGATE_NOT_KEPT', `${problem} the window of ${rfc3339(atMs)}. ${fix}`);
 }

@@ -2,11 +2,13 @@ import { lengthMs } from '../counters/algorithms';
 import type { Counter, Window } from '../counters/counter';
 import type { StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
+import type { OutagePolicy } from '../stores/store-options';
 import { after, all, isThenable, type MaybePromise } from '../support/async';
 import { decide, judgeShadows } from './decide';
 import type { Decision, Limit, LimitInput, LimitResult } from './decision';
+import { lowered, totalHeld } from './held';
 import { keptInputs } from './history';
-import { ceilingOf, counterOf, lowered, totalHeld, windowOf } from './results';
+import { ceilingOf, counterOf, windowOf } from './results';
 import { HeldSlots } from './slots';
 
 /** Keys, amounts and costs go in, and a decision comes out: at once, if the store is synchronous. */
@@ -80,10 +82,7 @@ export class Limiter {
     const nowMs = this.store.now();
     if (atMs === undefined) return this.readAt(inputs, nowMs, nowMs, undefined);
     // What stands in for a store that is down knows too little of the past to be invoiced.
-    return after(this.readAt(keptInputs(inputs, atMs, nowMs), atMs, nowMs, undefined), (read) => ({
-      ...read,
-      isKnown: read.isKnown && !this.store.isDown,
-    }));
+    return this.readAt(keptInputs(inputs, atMs, nowMs), atMs, nowMs, undefined, 'deny');
   }
 
   /** Sets the inputs' counters back to 0. */
@@ -137,9 +136,11 @@ export class Limiter {
     atMs: number,
     nowMs: number,
     before: Decision | undefined,
+    policy?: OutagePolicy,
   ): MaybePromise<Decision> {
     const counters = countersAt(inputs, atMs);
-    return after(this.store.counters.read(counters, nowMs), (used) => {
+    const source = policy ? this.store.countersFor(policy) : this.store.counters;
+    return after(source.read(counters, nowMs), (used) => {
       const answer = { charged: true, used: used ?? [], uncounted: used === undefined };
       return { ...decide(inputs, counters, answer, nowMs, before), stored: before?.stored };
     });

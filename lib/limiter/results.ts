@@ -1,7 +1,6 @@
-import { algorithms, stillHeld, usedOf } from '../counters/algorithms';
-import { withCost, type Counter, type Tally, type Window } from '../counters/counter';
-import type { LimitInput, LimitResult } from './decision';
-import { isWindowless } from '../counters/series';
+import { algorithms, usedOf } from '../counters/algorithms';
+import type { Counter, Tally, Window } from '../counters/counter';
+import type { Held, LimitInput, LimitResult } from './decision';
 import { boundedKey } from '../counters/key';
 
 export function capacityOf({ max, burst }: LimitInput): number {
@@ -40,7 +39,7 @@ export function resultOf(
   tally: Tally,
   nowMs: number,
   held: number,
-  earlier: LimitResult | undefined,
+  earlier: readonly Held[],
 ): LimitResult {
   const capacity = capacityOf(input);
   const used = usedOf(tally, window, nowMs);
@@ -55,34 +54,4 @@ export function fallsToMs(tally: Tally, window: Window, target: number): number 
   if (typeof tally === 'number') return window.endMs;
   const atMs = algorithms[window.algorithm].fallsToMs(tally, window, target);
   return atMs === Infinity ? window.endMs : atMs;
-}
-
-/** All that a charge holds of one limit, in whichever windows. */
-export function totalHeld(result: LimitResult | undefined): number {
-  return result ? result.held + totalHeld(result.earlier) : 0;
-}
-
-/** What the store must take back at `nowMs`, to leave a result that is shown as of `shownMs`. */
-export interface Lowering {
-  readonly nowMs: number;
-  readonly shownMs: number;
-  readonly refunds: Counter[];
-  /** Whether the latest window is the first to give its part up, or the last. */
-  readonly isLatestFirst: boolean;
-}
-
-/** The result once it holds at most `cost`. */
-export function lowered(result: LimitResult, cost: number, lowering: Lowering): LimitResult {
-  const { input, window, tally, wouldRefuse } = result;
-  const { nowMs, shownMs, refunds, isLatestFirst } = lowering;
-  const room = isLatestFirst ? Math.max(0, cost - totalHeld(result.earlier)) : cost;
-  const held = Math.min(result.held, room);
-  const earlier = result.earlier && lowered(result.earlier, cost - held, lowering);
-  if (held === result.held) return { ...result, earlier };
-  const target = isWindowless(window.algorithm) ? windowOf(input, nowMs) : window;
-  const counter = counterOf(input, target, 0);
-  const amount = stillHeld(tally, counter, result.held - held, nowMs);
-  if (amount > 0 && nowMs < target.expiresMs) refunds.push(withCost(counter, amount));
-  const left = algorithms[window.algorithm].add(tally, window, held - result.held);
-  return { ...resultOf(input, window, left, shownMs, held, earlier), wouldRefuse };
 }

@@ -4,6 +4,7 @@ import type {
   Quantity,
   RouteDescription,
 } from '../gate/describe';
+import { SCHEMA_CAP } from '../http/body/cap';
 import { checkFields } from '../support/options';
 import { formatSize } from '../support/size';
 import { code, section, table, text } from './markdown';
@@ -134,10 +135,16 @@ function costOf({ cost, skip }: RouteDescription, { limits }: GateDescription): 
 }
 
 function bodyOf({ maxBodyBytes, maxUploadBytes, schema }: RouteDescription): string {
-  if (maxUploadBytes !== undefined) return `upload up to ${formatSize(maxUploadBytes)}`;
   if (maxBodyBytes === 'empty') return 'none, or `{}`';
-  if (maxBodyBytes === undefined) return '';
-  return `${schema?.body === undefined ? '' : 'JSON '}up to ${formatSize(maxBodyBytes)}`;
+  const json = schema?.body === undefined ? [] : ['JSON'];
+  const others = (schema?.otherTypes ?? []).map(code);
+  if (maxBodyBytes !== undefined) {
+    return `${[...json, ...others].join(' or ')} up to ${formatSize(maxBodyBytes)}`.trim();
+  }
+  return [
+    ...json.map((type) => `${type} up to ${formatSize(SCHEMA_CAP.maxBytes)}`),
+    ...(maxUploadBytes === undefined ? others : [`upload up to ${formatSize(maxUploadBytes)}`]),
+  ].join(', or ');
 }
 
 function lockoutsTable({ lockouts }: GateDescription): string {

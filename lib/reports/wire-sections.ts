@@ -64,6 +64,7 @@ export function refusalsSection(api: GateDescription): string {
   const rows = possible([
     [json, '400', '`invalid_json`', 'Send well-formed JSON'],
     [empty, '400', '`body_not_allowed`', 'Send no body, or `{}`'],
+    [api.routes.length > 0, '400', '`invalid_path`', 'Send the path as documented'],
     ...rowsFor(codesOf('lifetime'), 'The credits are spent: buy more', '402'),
     [true, '403', '`cost_exceeds_limit`', 'The request costs more than a whole limit: split it'],
     [capped || empty, '408', '`request_timeout`', 'The body stopped arriving: send it again'],

@@ -20,4 +20,6 @@ export interface GateStore {
 export interface StoreDecision extends ChargeResult {
   /** The store is down or overloaded, and nothing was counted: `used` is empty. */
   readonly uncounted?: boolean;
+  /** Those of its counters that were let through uncounted, as their partition is down. */
+  readonly unwritten?: readonly Counter[];
 }

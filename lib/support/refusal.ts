@@ -16,6 +16,8 @@ export interface Refusal {
   reset?: string;
   upgrade_hint?: string;
   details?: RefusalDetails;
+  /** An object that `message` gave, which is sent in place of these fields. */
+  body?: object;
 }
 
 export interface RefusalDetails {

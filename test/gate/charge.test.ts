@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { quotagate } from 'quotagate';
-import { WebSocket, WebSocketServer } from 'ws';
+import { WebSocket } from 'ws';
 import { describeEveryStore } from '../support/every-store';
 import { clockAt, frameworks, later, listen, serve, tally, until } from '../support/http';
+import { runRecipe } from '../support/recipes';
 import { redisServer } from '../support/servers';
 import { connect, describeRedis } from '../support/shared';
 
@@ -102,20 +103,34 @@ test('a limit by address takes ip, and is left out of the usage of a caller with
   expect((await gate.usage({ account, ip: '203.0.113.7' })).rate.used).toBe(1);
 });
 
+test("the guide's job settles what it did, is refunded if it fails, and frees its slot", async () => {
+  jest.spyOn(Date, 'now').mockImplementation(now);
+  const importRows = async ([first]) => (first === 'bad' ? JSON.parse('{') : 6000);
+  const scope = { importRows, retryIn: (seconds) => seconds };
+  const [gate, runImport] = await runRecipe('jobs.md', 'A job', scope, '[gate, runImport]');
+  await expect(runImport(account, ['bad'])).rejects.toThrow(/JSON/);
+  await runImport(account, Array(7000));
+  expect(await runImport(account, Array(7000))).toBe(43_170);
+  expect(await gate.usage({ account })).toMatchObject({
+    rows: { used: 6000 },
+    imports: { used: 0 },
+  });
+});
+
 test("a socket's messages are charged one by one", async () => {
   const gate = quotagate(options);
   const api = await listen(() => {});
-  new WebSocketServer({ server: api.server }).on('connection', (socket) =>
-    socket.on('message', async () => {
-      const charge = await gate.charge({ account });
-      socket.send(charge.ok ? 'served' : charge.refusal.error);
-    }),
-  );
+  await runRecipe('jobs.md', 'A WebSocket', {
+    gate,
+    server: api.server,
+    accountOf: () => account,
+    answer: () => '{}',
+  });
   const client = new WebSocket(api.url.replace('http', 'ws'));
   later(() => client.terminate());
   await once(client, 'open');
   const answers = [];
-  client.on('message', (text) => answers.push(`${text}`));
+  client.on('message', (text) => answers.push(JSON.parse(text).error ?? 'served'));
   for (let i = 0; i < 4; i++) client.send('hello');
   await until(() => answers.length === 4);
   expect(tally(answers)).toEqual({ served: 3, rate_limited: 1 });

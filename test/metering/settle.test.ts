@@ -150,6 +150,20 @@ describe.each(frameworks)('settle on %s', (_name, framework) => {
   });
 });
 
+test('a session that is settled in thousands of windows ends with the right counts', async () => {
+  const clock = clockAt();
+  const spike = { limit: 5, per: 'second', key };
+  const gate = quotagate({ limits: { ...limits, spike }, now: clock.now });
+  const charge = await gate.charge({});
+  for (let spent = 1; spent <= 20_000; spent++) {
+    clock.advance(1000);
+    await charge.settle({ tokens: spent, spike: 2 * spent });
+  }
+  expect(charge.usage).toMatchObject({ tokens: { used: 20_000 }, spike: { used: 2 } });
+  await charge.refund();
+  expect(await gate.usage({})).toMatchObject({ tokens: { used: 0 }, spike: { used: 0 } });
+});
+
 test('reserving and settling are two calls, on a store with four methods', async () => {
   const store = mapStore();
   const gate = quotagate({ limits, name: 'api', store, now: clockAt().now });

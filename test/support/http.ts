@@ -125,9 +125,9 @@ export async function postChunked(api, chunks, headers = {}) {
 
 /** Waits for a condition, not for a time. */
 export async function until(condition, timeoutMs = 20_000) {
-  const deadline = Date.now() + timeoutMs;
+  const deadline = performance.now() + timeoutMs;
   while (!(await condition())) {
-    if (Date.now() > deadline) throw new Error(`Still not true: ${condition}`);
+    if (performance.now() > deadline) throw new Error(`Still not true: ${condition}`);
     await new Promise((resolve) => setTimeout(resolve, 5));
   }
 }

@@ -1,9 +1,10 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { after, type MaybePromise } from '../../support/async';
-import type { Callback, GateRequest } from '../../support/callback';
+import type { Callback, GateRequest, GateResponse } from '../../support/callback';
 import { codedError, show, showAll } from '../../support/errors';
 import { assertOption, chosenFrom } from '../../support/options';
-import { valueFor } from '../middleware';
-import { Bucket } from './bucket';
+import { forCallback, valueFor } from '../middleware';
+import type { Bucket } from './bucket';
 import { checkCost, type Cost } from './cost';
 import type { GateConfig } from './gate-config';
 
@@ -16,10 +17,18 @@ export interface ChargeSettings<LimitName extends string = string, Name extends 
   /** What a request costs: for every limit, or by limit name with the rest at 1. Default: 1. */
   cost?: Cost<LimitName>;
   /** Do not count the request. Size and schema checks still apply. Default: false. */
-  skip?: boolean | Callback<boolean>;
+  skip?: boolean | { skip(req: GateRequest, res: GateResponse): MaybePromise<boolean> }['skip'];
 }
 
 export const CHARGE_FIELDS = ['bucket', 'cost', 'skip'] as const;
+
+export function isSkipped(
+  skip: ChargeSettings['skip'],
+  req: IncomingMessage,
+  res: ServerResponse | undefined,
+): MaybePromise<boolean | undefined> {
+  return typeof skip === 'function' ? skip(forCallback(req), res as GateResponse) : skip;
+}
 
 /** Says which bucket a request is charged to, and at what cost, under one route's settings. */
 export class BucketSelector {
@@ -41,12 +50,16 @@ export class BucketSelector {
   }
 
   /** Nothing, if the request is skipped. `selected` is what `selectBucket` chose. */
-  select(req: GateRequest, selected: string | undefined): MaybePromise<Bucket | undefined> {
+  select(
+    req: GateRequest,
+    res: ServerResponse | undefined,
+    selected: string | undefined,
+  ): MaybePromise<Bucket | undefined> {
     const { skip, bucket } = this.settings;
     const choice = selected ?? bucket ?? this.config.onlyBucket;
     if (!skip && typeof choice !== 'function') return this.named(choice);
-    return after(valueFor(skip, req), (isSkipped) =>
-      isSkipped ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
+    return after(isSkipped(skip, req, res), (skips) =>
+      skips ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
     );
   }
 
@@ -55,9 +68,9 @@ export class BucketSelector {
   }
 
   private make(name: string | undefined): Bucket {
-    const { buckets, addresses } = this.config;
-    const limits = buckets.get(name as string);
-    if (name === undefined || limits === undefined) {
+    const { buckets } = this.config;
+    const found = buckets.get(name as string);
+    if (name === undefined || found === undefined) {
       const problem =
         name === undefined ? 'no bucket was selected' : `there is no bucket ${show(name)}`;
       throw codedError(
@@ -65,7 +78,7 @@ export class BucketSelector {
         `${problem}; the buckets are ${showAll(buckets.keys())}`,
       );
     }
-    const bucket = new Bucket(name, limits, addresses, this.settings.cost);
+    const bucket = found.at(this.settings.cost);
     this.made.set(name, bucket);
     return bucket;
   }

@@ -11,25 +11,30 @@ import { limitLookups, lookUp, type Lookup } from './lookups';
 export class Bucket {
   readonly needsPlan: boolean;
   readonly hasSlots: boolean;
-  /** A bucket for each limit alone, so that a read can leave out those that fail. */
-  readonly parts: readonly Bucket[];
-  private readonly costLookups: readonly Lookup[];
   private readonly lookups: readonly Lookup[];
+  private singles: readonly Bucket[] | undefined = undefined;
 
   constructor(
     readonly name: string,
-    private readonly limits: readonly GateLimit[],
-    addresses: Addresses,
-    cost?: Cost,
+    readonly limits: readonly GateLimit[],
+    private readonly addresses: Addresses,
+    private readonly callerLookups = limits.flatMap((it, i) => limitLookups(it, i, addresses)),
+    private readonly costLookups: readonly Lookup[] = [],
   ) {
-    const isPart = limits.length === 1 && cost === undefined;
-    this.parts = isPart ? [this] : limits.map((limit) => new Bucket(name, [limit], addresses));
     this.needsPlan = limits.some((limit) => limit.needsPlan);
     this.hasSlots = limits.some((limit) => limit.kind === 'concurrent');
-    this.costLookups = costLookups(cost, limits);
-    this.lookups = limits
-      .flatMap((it, i) => limitLookups(it, i, addresses))
-      .concat(this.costLookups);
+    this.lookups = [...callerLookups, ...costLookups];
+  }
+
+  /** A bucket for each limit alone, so that a read can leave out those that fail. */
+  get parts(): readonly Bucket[] {
+    return (this.singles ??= this.limits.map((it) => new Bucket(this.name, [it], this.addresses)));
+  }
+
+  at(cost: Cost | undefined): Bucket {
+    if (cost === undefined) return this;
+    const { name, limits, addresses, callerLookups } = this;
+    return new Bucket(name, limits, addresses, callerLookups, costLookups(cost, limits));
   }
 
   /** Who is asking, what they are allowed, and what the request costs. */

@@ -1,5 +1,5 @@
 import type { Decision, Denial, Limit, LimitInput, LimitResult } from '../../limiter/decision';
-import { totalHeld } from '../../limiter/results';
+import { totalHeld } from '../../limiter/held';
 import { isQuota } from '../../limiter/usage';
 import { after, all, attempt, isThenable, type MaybePromise } from '../../support/async';
 import type { GateRequest } from '../../support/callback';

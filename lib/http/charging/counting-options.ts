@@ -2,6 +2,8 @@ import { STORE_FIELDS, type StoreOptions } from '../../stores/store-options';
 import type { Callback } from '../../support/callback';
 import { optionError, show } from '../../support/errors';
 import { areNames, chosenFrom, checkName, assertOption, hasEntries } from '../../support/options';
+import type { Addresses } from '../address';
+import { Bucket } from './bucket';
 import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
 import { LIMIT_FIELDS, type LimitFields, type LimitOptions } from './limit-options';
 import type { PlanAnswer } from './plans';
@@ -28,12 +30,12 @@ type KnownPlans<Given extends string, Plan extends string> = string extends Give
 
 export interface CountingOptions<
   LimitName extends string = string,
-  Bucket extends string = string,
+  BucketName extends string = string,
   Plan extends string = string,
   Given extends string = string,
 > extends StoreOptions {
   /** Each bucket's limits. A limit in two buckets is one counter. Default: `default`, with all. */
-  buckets?: Record<Bucket, readonly NoInfer<LimitName>[]>;
+  buckets?: Record<BucketName, readonly NoInfer<LimitName>[]>;
   /** The plans' names, lowest first. */
   plans?: readonly Plan[];
   /** The caller's plan. Asked once a request, and only where it is needed. */
@@ -75,15 +77,17 @@ export function compileLimits(
 
 export function compileBuckets(
   limits: ReadonlyMap<string, GateLimit>,
+  addresses: Addresses,
   buckets: CountingOptions['buckets'] = { default: [...limits.keys()] },
-): Map<string, readonly GateLimit[]> {
+): Map<string, Bucket> {
   assertOption(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
   return new Map(
     Object.entries(buckets).map(([bucket, names]) => {
       checkName(bucket, "a bucket's name");
       const where = `bucket ${show(bucket)}`;
       assertOption(areNames(names), where, "a list of different limits' names", names);
-      return [bucket, names.map((name) => chosenFrom(limits, name, `a limit in ${where}`))];
+      const members = names.map((name) => chosenFrom(limits, name, `a limit in ${where}`));
+      return [bucket, new Bucket(bucket, members, addresses)];
     }),
   );
 }

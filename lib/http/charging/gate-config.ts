@@ -5,6 +5,7 @@ import { assertOption } from '../../support/options';
 import { addressesFor, type AddressOptions } from '../address';
 import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from '../build-refusal';
 import { compileFormat, type HeaderFormat, type HeaderOptions } from '../header-format';
+import type { Bucket } from './bucket';
 import type { GateLimit, LimitContext } from './compile-limit';
 import {
   compileBuckets,
@@ -20,11 +21,11 @@ import { Plans } from './plans';
 /** The options that a gate and a `meter` have in common. */
 export type ConfigOptions<
   LimitName extends string = string,
-  Bucket extends string = string,
+  BucketName extends string = string,
   Plan extends string = string,
   Given extends string = string,
 > = LimitsOptions<LimitName, NoInfer<Plan>> &
-  CountingOptions<LimitName, Bucket, Plan, Given> &
+  CountingOptions<LimitName, BucketName, Plan, Given> &
   HeaderOptions<NoInfer<LimitName>> &
   AddressOptions &
   RefusalOptions;
@@ -37,7 +38,7 @@ export interface GateConfig extends LimitContext {
   readonly limiter: Limiter;
   readonly events: Events;
   readonly limits: ReadonlyMap<string, GateLimit>;
-  readonly buckets: ReadonlyMap<string, readonly GateLimit[]>;
+  readonly buckets: ReadonlyMap<string, Bucket>;
   /** The bucket that needs no choosing, because there is no other. */
   readonly onlyBucket: string | undefined;
   readonly upgradeHint: UpgradeHint | undefined;
@@ -54,7 +55,7 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
   const plans = (options.plans ?? options.plan) && new Plans(options.plans, options.plan);
   const context = { store, plans, addresses: addressesFor(options) };
   const limits = compileLimits(options, context);
-  const buckets = compileBuckets(limits, options.buckets);
+  const buckets = compileBuckets(limits, context.addresses, options.buckets);
   return {
     ...context,
     kind,

@@ -42,6 +42,7 @@ export function reportRefusal(
 
 /** Emits what each limit made of a charge. One that had no say, as another refused, is left out. */
 export function reportOutcomes({ config, req, bucket, decision, isRefunded }: Charge): void {
+  if (config.events.listeners.decided.length === 0) return;
   decision?.results.forEach((result, index) => {
     const outcome = outcomeOf(decision, index, isRefunded);
     const limit = result.input.limit.name;
@@ -51,10 +52,11 @@ export function reportOutcomes({ config, req, bucket, decision, isRefunded }: Ch
 
 function outcomeOf(decision: Decision, index: number, isRefunded: boolean): Outcome | undefined {
   const { denial, stored, isKnown } = decision;
-  const { used, held, wouldRefuse } = decision.results[index];
+  const { window, used, held, wouldRefuse } = decision.results[index];
+  const isUnwritten = stored?.unwritten?.some((counter) => counter.window.id === window.id);
   if (denial?.reason === 'unavailable') return 'unavailable';
   if (denial) return denial.index === index ? 'refused' : undefined;
-  if (!isKnown || (stored?.full && used < held)) return 'uncounted';
+  if (!isKnown || isUnwritten || (stored?.full && used < held)) return 'uncounted';
   if (wouldRefuse) return 'shadow_refused';
   return isRefunded ? 'refunded' : 'admitted';
 }
