@@ -286,3 +286,11 @@ test('an object or null is closed, and its problems are named in full', async ()
     'owner type',
   ]);
 });
+
+test('a gate.route() behind its gate inherits how its body is read', async () => {
+  const gate = gateWith({ unknownFields: 'allow', optionalBody: true });
+  const api = await serve(express, gate, gate.route({ schema: { body: object({ a: string }) } }));
+  await api.post('/').expect(200);
+  await api.post('/').send({ other: 1 }).expect(200);
+  await api.post('/').send({ a: 1 }).expect(422);
+});
