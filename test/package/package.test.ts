@@ -121,6 +121,7 @@ test.each([
     import { createClient } from 'quotagate/client';
     import { limitsPage } from 'quotagate/docs';
     import { flexibleStore } from 'quotagate/flexible';
+    import { routesFrom } from 'quotagate/openapi';
     import { redisStore } from 'quotagate/redis';
     import { checkStore } from 'quotagate/testing';
     import { validate } from 'quotagate';
@@ -131,7 +132,7 @@ test.each([
     const server = app.listen(0, '127.0.0.1', async () => {
       const seen = [];
       while (seen.length < 101) seen.push((await fetch('http://127.0.0.1:' + server.address().port)).status);
-      console.log(seen.indexOf(429), [createClient, limitsPage, flexibleStore, redisStore, checkStore].every(Boolean));
+      console.log(seen.indexOf(429), [createClient, limitsPage, flexibleStore, redisStore, routesFrom, checkStore].every(Boolean));
       server.close();
     });`;
     fs.writeFileSync(join(app, 'app.mjs'), program);
@@ -180,6 +181,9 @@ test("in a strict app, the docs' snippets compile and misspelt names do not", as
     'rate-limiter-flexible',
     'zod',
     'express-rate-limit',
+    'http-proxy-middleware',
+    '@nestjs',
+    'ws',
   ];
   const app = await appWith('express-types', tarball, borrowed);
   const files = Object.fromEntries(

@@ -1,4 +1,6 @@
 // What the docs' snippets take for granted: the parts of an app that are not quotagate's.
+import type { Server } from 'node:http';
+import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { Application, Request, RequestHandler } from 'express';
 import type { Redis } from 'ioredis';
 import type { Gate } from 'quotagate';
@@ -13,6 +15,11 @@ declare global {
     }
   }
 
+  type Account = Request['account'];
+
+  const server: Server;
+  const nest: INestApplication;
+  const authGuard: CanActivate;
   const app: Application;
   const req: Request;
   const redis: Redis;
@@ -25,6 +32,11 @@ declare global {
   const page: object;
   const batch: object;
   function requireScope(scope: string): RequestHandler;
+  function isOwner(req: Request): Promise<boolean>;
+  function accountOf(upgrade: unknown): Account;
+  function answer(message: unknown): string;
+  function importRows(rows: unknown[]): Promise<number>;
+  function retryIn(seconds: number | undefined): void;
   function check(items: unknown[]): unknown[];
   function sendEmail(accountId: string, text: string): Promise<void>;
 }

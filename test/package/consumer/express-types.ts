@@ -6,6 +6,7 @@ import {
   quotagate,
   quotaOf,
   refuse,
+  settle,
   uncounted,
   type Middleware,
 } from 'quotagate';
@@ -96,6 +97,30 @@ async function runJob({ account }: Request) {
 }
 runJob(req).then(() => plans.close());
 
+const accountId = (req: Request) => req.account.id;
+const ai = quotagate({
+  plans: ['free', 'pro'],
+  plan: (req) => req.account.plan,
+  limits: {
+    streams: { concurrent: { free: 1, pro: 10 }, lease: '10s', key: accountId },
+    credits: { limit: (req) => req.account.groups.length, per: 'lifetime', key: accountId },
+    tokens: {
+      limit: { free: 100_000, pro: 5_000_000_000 },
+      overage: { free: 0, pro: Infinity },
+      per: 'month',
+      unit: 'tokens',
+      anchor: async () => new Date(),
+      timeZone: (req) => req.account.language,
+      keep: '400d',
+      key: accountId,
+    },
+  },
+});
+app.use(ai.ceiling({ name: 'all', concurrent: 100, skip: (_req, res) => res.locals.isStaff }));
+app.use(quotagate({ concurrent: 2 }), (req, res) => settle(req, { tokens: 5 }).then(res.json));
+ai.usage({ account: req.account }, { at: new Date() }).then((usage) => usage.tokens.overage);
+ai.charge({}).then((charge) => charge.settle({ tokens: 5 }).then(charge.release));
+
 createClient({
   baseUrl: 'https://api.example',
   token: async () => ({ token: 't', expiresIn: 900 }),
@@ -120,6 +145,12 @@ plans.route({ cost: { dayly: 2 } });
 plans.charge({}, { cost: { dayly: 2 } });
 // @ts-expect-error: a field that no request has
 plans.charge({ acount: req.account });
+// @ts-expect-error: a limit to settle
+ai.charge({}).then((charge) => charge.settle({ tokns: 5 }));
+// @ts-expect-error: a window is required
+quotagate({ limit: 1 });
+// @ts-expect-error: slots have no window
+quotagate({ concurrent: 1, per: 'day' });
 // @ts-expect-error: a limit to reset
 plans.reset('dayly', 'key');
 // @ts-expect-error: a limit in the usage

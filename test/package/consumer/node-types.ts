@@ -4,6 +4,8 @@ import { quotagate, serverOptions } from 'quotagate';
 import 'quotagate/client';
 import 'quotagate/docs';
 import 'quotagate/flexible';
+import 'quotagate/openapi';
+import 'quotagate/postgres';
 import 'quotagate/redis';
 import 'quotagate/testing';
 
