@@ -4,7 +4,7 @@ import { checkFields, isRecord } from '../../support/options';
 import { changesCounters, methodsOf, operationQueue } from '../operation';
 import type { Store } from '../store';
 import { Database } from './database';
-import { Sender } from './sender';
+import { Transactions } from './transactions';
 import { Statements } from './sql';
 import { Sweeper } from './sweeper';
 
@@ -25,11 +25,11 @@ export function postgresStore(
 ): Store {
   const sql = statementsFor(options, "postgresStore's options");
   const database = new Database(configOf(connection), sql);
-  const sender = new Sender(database, sql);
+  const transactions = new Transactions(database, sql);
   const sweeper = new Sweeper(database, sql);
   // One transaction at a time keeps calls in order, and lets each take all that came meanwhile.
   const queue = operationQueue(async (operations) => {
-    const outcomes = await sender.send(operations);
+    const outcomes = await transactions.send(operations);
     if (changesCounters(operations)) sweeper.sweepIfDue();
     return outcomes;
   }, Infinity);
@@ -41,7 +41,7 @@ export function postgresStore(
     get replyCount() {
       return database.replyCount;
     },
-    time: async () => Number((await sender.read(sql.time()))[0][0]),
+    time: async () => Number((await transactions.read(sql.time()))[0][0]),
     async close() {
       // An empty read is answered after all that came before it, whose callers hear of any failure.
       await queue.add({ kind: 'read', counters: [], nowMs: 0 }).catch(() => {});

@@ -5,7 +5,7 @@ import { adapt, type RedisClient } from './clients';
 import { clusterMethods } from './cluster';
 import { Connection } from './connection';
 import { TIME } from './script';
-import { redisQueue } from './sender';
+import { scriptQueue } from './script-queue';
 
 export type { RedisClient };
 
@@ -32,8 +32,8 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   let timeKey = 0;
   return {
     ...(adapter.isCluster
-      ? clusterMethods((tag) => redisQueue(connection, `${prefix}{${tag}}`))
-      : methodsOf(redisQueue(connection, prefix))),
+      ? clusterMethods((tag) => scriptQueue(connection, `${prefix}{${tag}}`))
+      : methodsOf(scriptQueue(connection, prefix))),
     algorithms: ['sliding', 'token-bucket', 'concurrent'],
     timeoutMs: 250,
     async time() {

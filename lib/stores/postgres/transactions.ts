@@ -29,7 +29,7 @@ interface Batch {
 }
 
 /** Runs each batch as one transaction: lock the rows, decide here, write what differs, commit. */
-export class Sender {
+export class Transactions {
   private readonly receipts = new Receipts();
 
   constructor(

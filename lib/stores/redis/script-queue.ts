@@ -12,7 +12,7 @@ import type { Script } from './script';
  * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
  * which the client or the gate can send again without its being counted again.
  */
-export function redisQueue(connection: Connection, prefix: string): OperationQueue {
+export function scriptQueue(connection: Connection, prefix: string): OperationQueue {
   const receipts = new Receipts(prefix);
   const scriptsSent = new Set<Script>();
   let lastCall = 0;
