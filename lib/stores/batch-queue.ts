@@ -23,9 +23,6 @@ interface Entry<Item, Result> {
   reject(error: unknown): void;
 }
 
-/** The cheapest way to run once the present callback has added all that it will. */
-const NOW = Promise.resolve();
-
 /** Sends items in the order given. Those that arrive in one turn of the event loop leave together. */
 export class BatchQueue<Item, Result> {
   private waiting: Entry<Item, Result>[] = [];
@@ -52,8 +49,10 @@ export class BatchQueue<Item, Result> {
   private schedule(): void {
     if (this.isScheduled || this.holder || this.waiting.length === 0) return;
     this.isScheduled = true;
-    if (this.isQuiet) void NOW.then(this.flush);
-    else setImmediate(this.flush);
+    if (!this.isQuiet) setImmediate(this.flush);
+    // Where batches take turns, the rest of this callback's items must not be left for the next.
+    else if (this.options.maxHoldMs > 0) queueMicrotask(this.flush);
+    else this.flush();
   }
 
   private readonly flush = (): void => {
@@ -87,7 +86,7 @@ export class BatchQueue<Item, Result> {
       if (this.isIdle) this.options.onIdle?.();
     };
     this.unanswered++;
-    this.options.send(batch.map(({ item }) => item)).then(
+    this.start(batch).then(
       (outcomes) => {
         outcomes.forEach((outcome, i) =>
           outcome instanceof Error ? batch[i].reject(outcome) : batch[i].resolve(outcome),
@@ -99,6 +98,14 @@ export class BatchQueue<Item, Result> {
         finish();
       },
     );
+  }
+
+  private start(batch: readonly Entry<Item, Result>[]): Promise<Outcomes<Result>> {
+    try {
+      return this.options.send(batch.map(({ item }) => item));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   private release(batch: object): void {

@@ -171,7 +171,7 @@ describeRedis('one Redis server', () => {
       '%s, taken away later, leaves no charge half made',
       async (rule) => {
         const { store, username } = await storeUnder();
-        const [old, fresh] = [newCounter(), newCounter()];
+        const [old, fresh] = [newCounter({ cost: 2 }), newCounter()];
         await store.charge([old], NOW_MS);
         await admin.acl('SETUSER', username, rule);
         for (const counters of [[old], [old, fresh]]) {
@@ -180,7 +180,7 @@ describeRedis('one Redis server', () => {
           });
         }
         await admin.acl('SETUSER', username, rule.replace('-', '+'));
-        expect((await store.charge([old, fresh], NOW_MS)).used).toEqual([2, 1]);
+        expect((await store.charge([old, fresh], NOW_MS)).used).toEqual([4, 1]);
       },
     );
   });
@@ -211,6 +211,18 @@ describeRedis('one Redis server', () => {
     await admin.config('RESETSTAT');
     await expectExact(clientOf('ioredis'));
     expect(await admin.info('errorstats')).not.toMatch(/NOSCRIPT/);
+  });
+
+  test("a lone caller's receipt is given a new life each minute, and outlasts the hour", async () => {
+    const clock = jest.spyOn(performance, 'now').mockReturnValue(0);
+    const prefix = `${randomUUID()}:`;
+    const [store, counters] = [redisStore(admin, { prefix }), [newCounter()]];
+    await store.charge(counters, NOW_MS);
+    const [receipt] = await admin.keys(`${prefix}v1:calls:*`);
+    await admin.pexpire(receipt, 3_600_000);
+    clock.mockReturnValue(60_000);
+    for (const used of [2, 3]) expect((await store.charge(counters, NOW_MS)).used).toEqual([used]);
+    expect(await admin.pttl(receipt)).toBeGreaterThan(3_630_000);
   });
 
   test('a key that holds something else fails its own calls only, until it is reset', async () => {

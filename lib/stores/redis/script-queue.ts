@@ -6,7 +6,7 @@ import { retryable } from '../retry';
 import type { ChargeResult } from '../store';
 import type { Connection } from './connection';
 import { decode, encode } from './encoding';
-import type { Script } from './script';
+import { nextCallNumber, type Script } from './script';
 
 /**
  * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
@@ -20,10 +20,11 @@ export function scriptQueue(connection: Connection, prefix: string): OperationQu
   function send(operations: readonly Operation[]): Promise<Outcomes<ChargeResult>> {
     const receipt = receipts.take();
     const writes = changesCounters(operations);
-    const call = encode(operations, prefix, receipt, writes ? ++lastCall : 0);
+    const sentAtMs = performance.now();
+    if (writes) lastCall = nextCallNumber(lastCall, sentAtMs);
+    const call = encode(operations, prefix, receipt, writes ? lastCall : 0);
     const isNew = !scriptsSent.has(call.script);
     if (isNew) scriptsSent.add(call.script);
-    const sentAtMs = performance.now();
 
     const attempt = (isFirst: boolean): Promise<Outcomes<ChargeResult>> =>
       connection.run(call, isNew).then(

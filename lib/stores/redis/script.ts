@@ -17,6 +17,18 @@ function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 
+/**
+ * Calls are numbered one after another for at most this long. Within such a run a receipt can move
+ * on by INCR, which is quicker than SET but adds nothing to its life.
+ */
+const RUN_MS = 60_000;
+const NUMBERS_PER_RUN = 1e9;
+
+/** @param nowMs By a monotonic clock that starts near 0. */
+export function nextCallNumber(last: number, nowMs: number): number {
+  return Math.max(last + 1, Math.floor(nowMs / RUN_MS) * NUMBERS_PER_RUN);
+}
+
 export const KINDS = { charge: 1, refund: 2, read: 3, reset: 4 } as const;
 export const ALGORITHMS = { calendar: 1, sliding: 2, 'token-bucket': 3, concurrent: 4 } as const;
 export const STATUS = { refused: 0, done: 1, overflow: 2, unreadable: 3 } as const;
@@ -203,9 +215,10 @@ return reply
 export const SINGLE = script(`
 local call = redis.call
 local texts = call('MGET', KEYS[1], KEYS[2])
-local receipt, count = texts[1], tonumber(texts[2] or 0)
-if receipt and (tonumber(receipt) or tonumber(receipt:match('^%d+'))) >= tonumber(ARGV[1]) then
-  return tonumber(receipt) and count or receipt
+local receipt, count, number = texts[1], tonumber(texts[2] or 0), tonumber(ARGV[1])
+local lastCall = tonumber(receipt)
+if receipt and (lastCall or tonumber(receipt:match('^%d+'))) >= number then
+  return lastCall and count or receipt
 end
 if not count then return ARGV[1] .. ' ${STATUS.unreadable} 0' end
 local sum = count + ARGV[2]
@@ -214,7 +227,9 @@ if sum > tonumber(ARGV[3]) then
   call('SET', KEYS[1], reply, 'PX', '${RECEIPT_LIFE_MS}')
   return reply
 end
-call('SET', KEYS[1], ARGV[1], 'PX', '${RECEIPT_LIFE_MS}')
+if not (lastCall == number - 1 and redis.pcall('INCR', KEYS[1]) == number) then
+  call('SET', KEYS[1], ARGV[1], 'PX', '${RECEIPT_LIFE_MS + RUN_MS}')
+end
 ${write('KEYS[2]', "string.format('%d', sum)", 'sum == count + 1', 'tonumber(ARGV[4])')}
 return sum
 `);
