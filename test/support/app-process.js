@@ -28,6 +28,7 @@ async function main({ kind, port, nowMs, gate: options }) {
     .listen({ port: 0, host: '127.0.0.1', backlog: 4096 }, () =>
       process.send(server.address().port),
     );
+  server.keepAliveTimeout = 0; // On a busy machine it would close a connection that is being reused.
   process.once('disconnect', () => {
     server.closeAllConnections();
     server.close(close);
