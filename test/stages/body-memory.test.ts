@@ -8,7 +8,10 @@ async function serveCapped(options) {
   const source = `
     const gate = require('quotagate').quotagate({ limit: 999, per: 'day', ...${JSON.stringify(options)} });
     const before = process.memoryUsage.rss();
-    const grownMb = () => process.resourceUsage().maxRSS / 2 ** 10 - before / 2 ** 20;
+    // Sampled, because on Linux a child's maxRSS starts at its parent's.
+    let peak = before;
+    const grownMb = () => ((peak = Math.max(peak, process.memoryUsage.rss())) - before) / 2 ** 20;
+    gate.on('refused', grownMb);
     const server = require('http')
       .createServer((req, res) => gate(req, res, () => res.end(JSON.stringify({ mb: grownMb() }))))
       .listen(0, '127.0.0.1', () => console.log(server.address().port));`;
@@ -34,7 +37,7 @@ test.each([
 });
 
 test('100 brotli bodies that ask for a 16 MB window take tens of MB in all', async () => {
-  const api = await serveCapped({ schema: { body: true } });
+  const api = await serveCapped({ schema: { body: true, optionalBody: true } });
   const params = { [constants.BROTLI_PARAM_LGWIN]: 24, [constants.BROTLI_PARAM_QUALITY]: 2 };
   const bomb = brotliCompressSync(Buffer.alloc(2 ** 24, ' '), { params });
   const headers = { 'Content-Encoding': 'br', 'Content-Length': bomb.length };

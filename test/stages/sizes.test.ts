@@ -20,7 +20,7 @@ import {
 const gateWith = (options) => quotagate({ limit: 100, per: 'day', now: clockAt().now, ...options });
 const spent = async (api) => (await api.get('/')).headers['x-quota-used'] - 1;
 const jsonOf = (bytes) => JSON.stringify({ a: 'x'.repeat(bytes - 8) });
-const anything = { body: true };
+const anything = { body: true, optionalBody: true };
 
 function countBytes(req, res) {
   let bytes = 0;
