@@ -4,7 +4,7 @@ import { Series } from '../counters/series';
 import { checkStoreHolds } from '../stores/check-holds';
 import type { GateStore, StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
-import { after, attempt, type MaybePromise } from '../support/async';
+import { isThenable, type MaybePromise } from '../support/async';
 import { codedError } from '../support/errors';
 import { FailureLog } from './failure-log';
 import { RecentWindows } from './recent-windows';
@@ -68,11 +68,7 @@ export class Lock {
   /** Never fails, so that the attempts at a request's other keys can still be released. */
   begin(key: string, nowMs: number): MaybePromise<Attempt> {
     const heads = this.logWindows.at(nowMs).map((window) => openCounter(window, key));
-    return attempt(
-      () =>
-        this.settings.reserve ? this.reserve(key, heads, nowMs) : this.look(key, heads, nowMs),
-      (error): Attempt => ({ key, lock: { state: 'error', error } }),
-    );
+    return this.settings.reserve ? this.reserve(key, heads, nowMs) : this.look(key, heads, nowMs);
   }
 
   release({ reservation }: Attempt): MaybePromise<void> {
@@ -110,26 +106,27 @@ export class Lock {
     for (const other of this.inFlightWindows.at(nowMs)) {
       if (other !== window) counters.push(openCounter(other, key));
     }
-    const headsAt = counters.length;
-    counters.push(...heads);
-    return after(this.counters.charge(counters, nowMs), (decision): MaybePromise<Attempt> => {
+    for (const head of heads) counters.push(head);
+    return onceAnswered(key, this.counters.charge(counters, nowMs), (decision) => {
       const { charged, uncounted, full } = decision;
       if (full) this.store.reportFull(this.names[0], nowMs);
       if (!charged && (uncounted || full)) return { key, lock: UNAVAILABLE };
       const used = decision.used as readonly number[];
-      const inFlight = charged ? sum(used.slice(0, headsAt)) : Infinity;
       const reservation = charged ? { counter, decision } : undefined;
-      const judged = this.judge(heads, used.slice(headsAt), inFlight, nowMs);
-      return after(judged, (lock) => ({ key, lock, reservation }));
+      // With so few failures and attempts, it does not matter which are which, or when they were.
+      if (charged && sum(used) <= counter.limit) return { key, lock: OPEN, reservation };
+      const inFlight = charged ? sum(used.slice(0, -heads.length)) : Infinity;
+      const judged = this.judge(heads, used.slice(-heads.length), inFlight, nowMs);
+      return judged.then((lock) => ({ key, lock, reservation }));
     });
   }
 
   private look(key: string, heads: readonly Counter[], nowMs: number): MaybePromise<Attempt> {
-    return after(this.counters.read(heads, nowMs), (entryCounts) => {
-      const judged = entryCounts
-        ? this.judge(heads, entryCounts as number[], 1, nowMs)
-        : UNAVAILABLE;
-      return after(judged, (lock) => ({ key, lock }));
+    return onceAnswered(key, this.counters.read(heads, nowMs), (used) => {
+      const entryCounts = used as readonly number[] | undefined;
+      if (entryCounts === undefined) return { key, lock: UNAVAILABLE };
+      if (sum(entryCounts) < this.settings.attempts) return { key, lock: OPEN };
+      return this.judge(heads, entryCounts, 1, nowMs).then((lock) => ({ key, lock }));
     });
   }
 
@@ -139,10 +136,8 @@ export class Lock {
     entryCounts: readonly number[],
     inFlight: number,
     nowMs: number,
-  ): MaybePromise<LockState> {
+  ): Promise<LockState> {
     const { attempts } = this.settings;
-    // With so few failures, it does not matter when they were.
-    if (sum(entryCounts) + inFlight <= attempts) return OPEN;
     return this.log.latest(this.counters, heads, entryCounts, attempts, nowMs).then(
       (failuresMs) => (failuresMs ? this.stateAfter(failuresMs, inFlight, nowMs) : UNAVAILABLE),
       (error: Error) => ({ state: 'error', error }),
@@ -161,6 +156,15 @@ export class Lock {
     const room = Math.max(1, attempts - failuresMs.filter((ms) => nowMs - ms < withinMs).length);
     return inFlight <= room ? OPEN : BUSY;
   }
+}
+
+function onceAnswered<T>(
+  key: string,
+  reply: MaybePromise<T>,
+  next: (value: T) => MaybePromise<Attempt>,
+): MaybePromise<Attempt> {
+  if (!isThenable(reply)) return next(reply);
+  return reply.then(next, (error: Error) => ({ key, lock: { state: 'error', error } }));
 }
 
 function sum(counts: readonly number[]): number {

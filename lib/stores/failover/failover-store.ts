@@ -169,18 +169,21 @@ export class FailoverStore implements GateStore {
     onFailure: (error: Error, reply: PromiseLike<T>) => MaybePromise<R>,
   ): MaybePromise<R> {
     const { failover } = this;
-    const endCall = failover.startCall(operation);
+    const stopTiming = failover.startCall(operation);
     let reply: MaybePromise<T>;
     try {
-      reply = partition.send(() => failover.store[operation](counters, nowMs) as MaybePromise<T>);
+      reply = partition.send(operation, counters, nowMs) as MaybePromise<T>;
     } catch (error) {
       reply = Promise.reject(error);
     }
-    if (!isThenable(reply)) return (endCall(false), onReply(reply));
+    if (!isThenable(reply)) {
+      failover.endCall(operation, false, stopTiming);
+      return onReply(reply);
+    }
     const pending = reply;
     return new Promise((resolve, reject) => {
       const answer = (value: T): void => {
-        endCall(false);
+        failover.endCall(operation, false, stopTiming);
         try {
           resolve(onReply(value));
         } catch (error) {
@@ -191,7 +194,7 @@ export class FailoverStore implements GateStore {
         // A reset that does not know its counter's shard goes to every partition.
         if (counters.every(({ shard }) => shard !== undefined)) partition.fail(error, counters);
         resolve(started(() => onFailure(error, pending)));
-        endCall(true);
+        failover.endCall(operation, true, stopTiming);
       });
     });
   }

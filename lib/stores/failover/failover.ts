@@ -12,6 +12,8 @@ import { started, Watchdog } from './watchdog';
 const CLOSE_WAIT_MS = 7000;
 const CLOSE_POLL_MS = 10;
 
+type StopTiming = (failed: boolean) => void;
+
 export interface FailoverOptions {
   readonly timeoutMs: number;
   readonly maxLocalKeys: number;
@@ -19,7 +21,7 @@ export interface FailoverOptions {
   onDown(error: Error): void;
   onUp(downMs: number): void;
   /** Starts timing a call, if anyone is watching. The result stops it. */
-  time(operation: StoreOperation): ((failed: boolean) => void) | undefined;
+  time(operation: StoreOperation): StopTiming | undefined;
 }
 
 /** All that one gate knows of a store that can fail. It is down while any partition is. */
@@ -59,16 +61,17 @@ export class Failover implements PartitionContext {
     return partition;
   }
 
-  /** Notes a call that `close` must wait for. The result ends it. */
-  startCall(operation: StoreOperation): (failed: boolean) => void {
-    const stopTiming = this.options.time(operation);
+  /** Notes a call that `close` must wait for, and starts timing it if anyone is watching. */
+  startCall(operation: StoreOperation): StopTiming | undefined {
     this.callCount++;
-    return (failed) => {
-      this.callCount--;
-      // A store can answer reads and yet lack the permission to count.
-      if (!failed && operation === 'charge') this.hasWorked = true;
-      stopTiming?.(failed);
-    };
+    return this.options.time(operation);
+  }
+
+  endCall(operation: StoreOperation, failed: boolean, stopTiming: StopTiming | undefined): void {
+    this.callCount--;
+    // A store can answer reads and yet lack the permission to count.
+    if (!failed && operation === 'charge') this.hasWorked = true;
+    stopTiming?.(failed);
   }
 
   /** A call about no counter. It may have to connect first, and its failure starts no outage. */

@@ -77,8 +77,10 @@ export class LocalFallback extends MemoryStore {
   private copy(counter: Counter, tally: Tally, charged: boolean, nowMs: number): void {
     const { window, key, cost, holder = '' } = counter;
     const counts = this.table.counts(window, nowMs);
-    if (tally === 0 && window.algorithm === 'calendar') return void counts?.delete(key);
-    if (counts?.has(key)) return void counts.set(key, tally as number);
+    if (counts?.has(key)) {
+      return void (tally === 0 ? counts.delete(key) : counts.set(key, tally as number));
+    }
+    if (tally === 0 && window.algorithm === 'calendar') return;
 
     if (window.algorithm === 'concurrent') {
       return this.replace(counter, nowMs, (stored) => {

@@ -4,6 +4,7 @@ import { asError, type MaybePromise } from '../../support/async';
 import { show, warn } from '../../support/errors';
 import { rejectionOf } from '../rejection';
 import type { Store } from '../store';
+import type { StoreOperation } from '../store-events';
 import type { LocalFallback } from './local-fallback';
 import { NotSent, UnconfirmedWrites } from './unconfirmed-writes';
 import { Unsynced } from './unsynced';
@@ -88,9 +89,17 @@ export class Partition implements Patience {
   }
 
   /** Makes a call once the store holds all that this process admitted without it. */
-  send<T>(call: () => MaybePromise<T>): MaybePromise<T> {
-    if (this.resuming === undefined) return call();
-    return this.resuming.then(call, (error: Error) => Promise.reject(new NotSent(error.message)));
+  send(
+    operation: StoreOperation,
+    counters: readonly Counter[],
+    nowMs: number,
+  ): MaybePromise<unknown> {
+    const { store } = this.context;
+    if (this.resuming === undefined) return store[operation](counters, nowMs);
+    return this.resuming.then(
+      (): unknown => store[operation](counters, nowMs),
+      (error: Error) => Promise.reject(new NotSent(error.message)),
+    );
   }
 
   /** Whether a failure is the app's to hear of, since neither waiting nor failing over can help. */

@@ -23,7 +23,8 @@ export interface Patience {
 interface Call {
   readonly patience: Patience;
   readonly order: number;
-  readonly giveUp: (error: Error) => void;
+  /** Cleared once the call has ended. */
+  giveUp: ((error: Error) => void) | undefined;
   answersSeen: number;
   silentMs: number;
   /** When the first tick found it waiting. */
@@ -38,7 +39,8 @@ const watchdogs = new WeakMap<Store, Watchdog>();
  * a stall of this process, during which no reply could have been read, is not blamed on the store.
  */
 export class Watchdog {
-  private readonly calls = new Set<Call>();
+  /** Those that have ended stay until the next tick, which costs less than a Set would. */
+  private calls: Call[] = [];
   private readonly activities = new Map<unknown, Activity>();
   private timer: NodeJS.Timeout | undefined;
   private lastOrder = 0;
@@ -75,15 +77,17 @@ export class Watchdog {
       sinceMs: 0,
       isQueued: false,
     };
-    this.calls.add(call);
+    this.calls.push(call);
     this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
     reply.then(
       (value) => {
         activity.answers++;
         this.oldestAnswered = Math.min(this.oldestAnswered, call.order);
-        if (this.calls.delete(call)) onReply(value);
+        if (call.giveUp === undefined) return;
+        call.giveUp = undefined;
+        onReply(value);
       },
-      (error: unknown) => this.calls.delete(call) && giveUp(asError(error)),
+      (error: unknown) => abandon(call, asError(error)),
     );
   }
 
@@ -96,11 +100,12 @@ export class Watchdog {
   }
 
   private tick(): void {
-    if (this.calls.size === 0) this.timer = void clearInterval(this.timer);
+    if (this.calls.length === 0) this.timer = void clearInterval(this.timer);
     const nowMs = performance.now();
-    for (const call of this.calls) {
+    this.calls = this.calls.filter(({ giveUp }) => giveUp);
+    for (const call of [...this.calls]) {
       const error = this.check(call, nowMs);
-      if (error && this.calls.delete(call)) call.giveUp(error);
+      if (error) abandon(call, error);
     }
     this.oldestAnswered = Infinity;
   }
@@ -117,6 +122,12 @@ export class Watchdog {
     if (!call.isQueued || nowMs - call.sinceMs < MAX_QUEUE_MS) return undefined;
     return new QueueTimeout(`no turn in ${MAX_QUEUE_MS} ms`);
   }
+}
+
+function abandon(call: Call, error: Error): void {
+  const { giveUp } = call;
+  call.giveUp = undefined;
+  giveUp?.(error);
 }
 
 /** The promise of a call that may answer, or throw, at once. */
