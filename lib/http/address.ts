@@ -60,12 +60,12 @@ function addressOf(req: FrameworkRequest, toKey: ToKey): string {
   const problem = proxyProblem(req, ip);
   if (problem) warnOnce(req, problem);
   // What a proxy forwards need not be an address, and must not give a caller a fresh counter.
-  const address = toKey(ip) ?? toKey(req.socket.remoteAddress);
+  const address = toKey(ip) ?? toKey(req.socket?.remoteAddress);
   if (address !== undefined) return address;
   throw codedError(
     'QUOTAGATE_NO_ADDRESS',
-    'the request has no client address: the client has gone, or the server is on a Unix socket ' +
-      "and needs 'trust proxy' or a key",
+    'the caller has no address: it is an object without ip, or the client has gone, or the server ' +
+      "is on a Unix socket and needs 'trust proxy' or a key",
   );
 }
 
@@ -89,14 +89,14 @@ function remembering(toKey: ToKey): ToKey {
 /** Why `ip` may not be the client's own address, if the request shows a reason. */
 export function proxyProblem(req: FrameworkRequest, ip: string | undefined): string | undefined {
   const headers = Reflect.get(req, 'headers'); // Quicker than `req.headers`: see `requestIp`.
-  if ((headers['x-forwarded-for'] ?? headers.forwarded) === undefined) return undefined;
+  if ((headers?.['x-forwarded-for'] ?? headers?.forwarded) === undefined) return undefined;
   // An app that sets `req.ip` has dealt with its proxies.
   if (Object.hasOwn(req, 'ip')) return undefined;
   const trust = req.app?.settings?.['trust proxy'];
   if (trust === true) {
     return "'trust proxy' is true, so clients can choose their own address with X-Forwarded-For";
   }
-  if (trust || (ip !== undefined && ip !== req.socket.remoteAddress)) return undefined;
+  if (trust || (ip !== undefined && ip !== req.socket?.remoteAddress)) return undefined;
   return "a request was forwarded, but 'trust proxy' is off, so a proxy's clients share one counter";
 }
 

@@ -1,5 +1,5 @@
-import type { ServerResponse } from 'node:http';
-import { declaredBytes, http2StreamOf } from './facts';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { declaredBytes, http2StreamOf, streamStateOf } from './facts';
 import { overSize } from './reasons';
 import { tapBody } from './tap';
 import { callOnce, type Middleware, type Next } from '../middleware';
@@ -36,7 +36,7 @@ export function streamUploadStage(maxBytes: number, { refusalOptions }: BodyCont
       else callOnce((done) => sendRefusal(state, done, tooLarge, refusalOptions), onward);
     };
     tapBody(req, (chunk, pass) => {
-      if (bytes > maxBytes) return true; // The handler never sees a cut upload come to an end.
+      if (bytes > maxBytes) return chunk !== null || endQuietly(req);
       if ((bytes += chunk?.length ?? 0) <= maxBytes) return pass(chunk);
       state.isAborted = true;
       process.nextTick(overflow);
@@ -44,6 +44,16 @@ export function streamUploadStage(maxBytes: number, { refusalOptions }: BodyCont
     });
     next();
   };
+}
+
+/**
+ * The handler must never see a cut upload come to an `end`. Express's default error handler waits
+ * for the request to be over before it answers, and takes these signs too.
+ */
+function endQuietly(req: IncomingMessage): true {
+  streamStateOf(req).readable = false;
+  req.emit('finish');
+  return true;
 }
 
 /** The handler does not know that it has been answered for, and its own answer must not throw. */

@@ -13,6 +13,9 @@ const STACKS = {
   [PEER_STACK]: (schema) => [require('express').json(), ajvCheck('body', schema)],
 };
 
+/** As on a server, the event loop turns between requests, and lets their garbage go. */
+const turn = (_req, _res, next) => setImmediate(next);
+
 function post(body) {
   const req = newRequest('key');
   req.method = 'POST';
@@ -26,7 +29,7 @@ function post(body) {
 const jobs = {
   json({ contender, underAllOf }) {
     const { schema, json } = largeBody();
-    const stack = STACKS[contender](underAllOf ? { allOf: [schema] } : schema);
+    const stack = [...STACKS[contender](underAllOf ? { allOf: [schema] } : schema), turn];
     const body = Buffer.from(JSON.stringify(json));
     return async () => {
       const { cpuUs, lastResponse } = await drive(stack, {
