@@ -7,7 +7,8 @@ import { makeFree, sendRefusal } from '../http/refuse';
 import { stateOf } from '../http/state';
 import { boundedKey } from '../counters/key';
 import { callerOf, withAuthHint, gaveNoKey } from '../http/charging/keys';
-import { Lock, type Attempt, type LockState } from '../lockout/lock';
+import { Lock, type LockState } from '../lockout/lock';
+import { LockGroup, type Attempt } from '../lockout/lock-group';
 import { locked, rateLimited, unavailable } from '../http/charging/limit-refusal';
 import type { RefusalReason } from '../support/refusal';
 import { after, all, attempt, type MaybePromise } from '../support/async';
@@ -30,7 +31,7 @@ export function lockoutStage(
 ): Lockout {
   const { addresses, store } = config;
   const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, store));
-
+  const groups = LockGroup.of(locks, store);
   const readers = rules.map((rule) => keyReader(name, rule, addresses));
 
   const hasFailed = (req: IncomingMessage, res: ServerResponse): MaybePromise<boolean> =>
@@ -47,16 +48,16 @@ export function lockoutStage(
     return after(keys, (known) =>
       after(store.clockSync, () => {
         const nowMs = store.now();
-        return all(locks.map((lock, i) => lock.begin(known[i], nowMs)));
+        return all(groups.map((group) => group.begin(known, nowMs)));
       }),
     );
   }
 
   const release = (attempts: Attempt[]): MaybePromise<unknown> =>
-    all(locks.map((lock, i) => lock.release(attempts[i])));
+    all(groups.map((group, i) => group.release(attempts[i])));
 
   const fail = (attempts: Attempt[]): Promise<unknown> =>
-    Promise.allSettled(locks.map((lock, i) => lock.fail(attempts[i])));
+    Promise.all(groups.map((group, i) => group.fail(attempts[i])));
 
   function admit(attempts: Attempt[], req: IncomingMessage, res: ServerResponse, next: Next): void {
     let isOver = false;
@@ -65,7 +66,7 @@ export function lockoutStage(
       isOver = true;
       return after(hasFailed(req, res), (isFailure) => (isFailure ? fail : release)(attempts));
     });
-    if (attempts[0].reservation) {
+    if (attempts[0].reserved) {
       res.on('close', () => {
         if (!isOver) void fail(attempts);
         isOver = true;
@@ -82,7 +83,7 @@ export function lockoutStage(
   ): Promise<void> {
     await release(attempts);
     const reason = reasonOf(
-      attempts.map(({ lock }) => lock),
+      attempts.flatMap(({ states }) => states),
       code,
     );
     if (reason === undefined) return; // The client has left.
@@ -93,8 +94,8 @@ export function lockoutStage(
 
   const check = (req: IncomingMessage, res: ServerResponse, next: Next): MaybePromise<void> =>
     after(begin(req), (attempts) => {
-      const isOpen = attempts.every(({ lock }) => lock.state === 'open') && !res.closed;
-      return (isOpen ? admit : turnAway)(attempts, req, res, next);
+      const isOpen = attempts.every(({ states }) => states.every(({ state }) => state === 'open'));
+      return (isOpen && !res.closed ? admit : turnAway)(attempts, req, res, next);
     });
 
   async function unlock(keyName: string, key: string | number): Promise<void> {

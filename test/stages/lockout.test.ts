@@ -205,7 +205,7 @@ test('a good login makes two store calls in a row, also after a failure', async 
   const store = unreliableStore();
   const gateOptions = { name: 'api', store, skip: () => true };
   const { attempt } = await login(express, gateOptions, {
-    keys: { key: (req) => req.headers.host },
+    keys: { ...keys, key: (req) => req.headers.host },
   });
   await attempt();
   const calls = ['charge', 'read', 'refund'].map((method) => jest.spyOn(store, method));
@@ -223,9 +223,9 @@ test('a lock that a faster clock started in the next window holds', async () => 
 });
 
 describe('when the store fails', () => {
-  async function start() {
+  async function start(more = {}) {
     catchWarnings();
-    const store = unreliableStore();
+    const store = Object.assign(unreliableStore(), more);
     return { store, ...(await login(express, { name: 'api', store })) };
   }
 
@@ -245,7 +245,7 @@ describe('when the store fails', () => {
   });
 
   test('an error about one key leaves no attempt reserved for another', async () => {
-    const { store, attempt } = await start();
+    const { store, attempt } = await start({ partitionOf: ({ key }) => key.length });
     const { charge } = store;
     const broken = Object.assign(new Error('overflow'), { rejected: 'counter' });
     store.charge = (counters, nowMs) =>
