@@ -105,7 +105,7 @@ export function describeGate(gate: RouteContext, added: Additions): GateDescript
       ...describeRoute(inherit(settings, gate.defaults)),
     })),
     maxUrlBytes: gate.maxUrlBytes,
-    headers: FAMILIES.filter((family) => config.format.includes(family)),
+    headers: FAMILIES.filter((family) => config.format[family]),
   };
   return JSON.parse(JSON.stringify(description)) as GateDescription; // Shares nothing with the gate.
 }

@@ -45,13 +45,16 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
     quotaHeaders(),
   );
   // A request that has passed the gate already meets only what these settings themselves add.
-  const again = chain(
-    checkInTime(own),
-    ...checks(ownChecks(own, defaults)),
-    ...own.stages.map(appStage),
-    chargeAgain(own),
-    quotaHeaders(),
-  );
+  // Few entries of a large table ever meet one, so this is put together when the first comes.
+  let late: Middleware | undefined;
+  const again: Middleware = (req, res, next) =>
+    (late ??= chain(
+      checkInTime(own),
+      ...checks(ownChecks(own, defaults)),
+      ...own.stages.map(appStage),
+      chargeAgain(own),
+      quotaHeaders(),
+    ))(req, res, next);
   return runGate(config, new BucketSelector(config, settings, prefix), first, again);
 }
 

@@ -26,6 +26,7 @@ export function beforeEnd(res: ServerResponse, hook: () => MaybePromise<unknown>
     if (!isThenable(result)) return end(...args);
     // Fixing the head now lets other code see, as it would have, that the request is answered.
     if (!res.headersSent) fixHead(res, args);
+    Object.defineProperty(res, 'writableEnded', { value: true, configurable: true });
     const finish = (): unknown => end(...args);
     result.then(finish, finish).then(undefined, (error: Error) => res.destroy(error));
     return res;

@@ -49,7 +49,8 @@ export function buildRefusal(
   options: RefusalOptions,
 ): MaybePromise<Refusal> {
   const refusal = Object.create(REFUSAL_PROTOTYPE) as Refusal & Record<string, unknown>;
-  for (const [field, value] of Object.entries(reason)) {
+  for (const field in reason) {
+    const value = reason[field as keyof RefusalReason];
     if (value !== undefined) refusal[field] = value;
   }
   refusal.request_id = requestIdOf(req, options);
@@ -62,11 +63,13 @@ export function buildRefusal(
 }
 
 function requestIdOf(req: FrameworkRequest, { requestId }: RefusalOptions): string {
-  const own = callSafely('requestId', requestId, forCallback(req));
-  const known = [own, req.id].find(
-    (id) => typeof id === 'number' || (id && typeof id === 'string'),
-  );
-  if (known !== undefined) return String(known);
+  const own = requestId && callSafely('requestId', requestId, forCallback(req));
+  const known: unknown = isId(own) ? own : Reflect.get(req, 'id');
+  if (isId(known)) return String(known);
   const sent = req.headers?.['x-request-id'];
   return typeof sent === 'string' && /^[\w.:=-]{1,128}$/.test(sent) ? sent : randomUUID();
+}
+
+function isId(id: unknown): boolean {
+  return typeof id === 'number' || (typeof id === 'string' && id !== '');
 }

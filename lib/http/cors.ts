@@ -7,7 +7,15 @@ const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 /** Starts noting the headers that are written, if the response may be read across origins. */
 export function prepareToExpose(state: RequestState): void {
   if (state.exposed) return;
-  if (state.req.headers.origin === undefined && !state.res.hasHeader(ALLOW_ORIGIN)) return;
+  if (
+    (Reflect.get(state.req, 'headers').origin ?? state.res.getHeader(ALLOW_ORIGIN)) === undefined
+  ) {
+    return;
+  }
+  exposeAtLast(state);
+}
+
+function exposeAtLast(state: RequestState): void {
   const names = (state.exposed = new Set<string>());
   // This waits for the last moment, because CORS may be settled after the gate, on a route.
   const { res } = state;

@@ -18,7 +18,9 @@ export interface HeaderOptions<LimitName extends string = string> {
 }
 
 /** The families that a gate sends. */
-export type HeaderFormat = readonly Family<string>[];
+export interface HeaderFormat extends Readonly<Record<(typeof FAMILIES)[number], boolean>> {
+  readonly custom: readonly HeadersFromUsage[];
+}
 
 export function compileFormat({
   headers = ['x-ratelimit', 'x-quota'],
@@ -27,7 +29,12 @@ export function compileFormat({
   for (const family of families) {
     if (typeof family !== 'function') checkChoice(family, FAMILIES, 'each of headers');
   }
-  return families;
+  return {
+    'x-ratelimit': families.includes('x-ratelimit'),
+    'x-quota': families.includes('x-quota'),
+    'ietf-10': families.includes('ietf-10'),
+    custom: families.filter((family) => typeof family === 'function'),
+  };
 }
 
 const RATE_NAMES = ['X-RateLimit-Limit', 'X-RateLimit-Remaining', 'X-RateLimit-Reset'];

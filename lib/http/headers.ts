@@ -6,50 +6,67 @@ import { prepareToExpose } from './cors';
 import { headerNames, type HeadersFromUsage } from './header-format';
 import { ietfItems } from './ietf-headers';
 import { forCallback } from './middleware';
-import type { RequestState } from './state';
+import type { GateState, RequestState } from './state';
 
 /** Sets the usage headers from all that is known of the request, across gates. */
 export function writeHeaders(state: RequestState): void {
-  if (state.res.headersSent) return;
+  if (Reflect.get(state.res, 'headersSent')) return;
   prepareToExpose(state);
+  const { gates } = state;
   let rate: LimitResult | undefined;
   let quota: LimitResult | undefined;
   let bucket: string | undefined;
-  /** The tightest limit of each family and unit. */
-  let byUnit: Map<string, LimitResult> | undefined;
-  const ietf: [policy: string, standing: string][] = [];
-
-  for (const { config, charge, format } of state.gates) {
-    const decision = charge?.decision;
-    // A ceiling is silent until it refuses.
-    if (!decision?.isKnown || (config.kind === 'ceiling' && !decision.denial)) continue;
-    for (const result of decision.results) {
-      const { limit } = result.input;
-      if (limit.isShadow) continue;
-      if (format.includes('x-ratelimit')) bucket ??= charge?.bucket.name;
-      if (result.capacity === Infinity) continue;
-      if (format.includes('ietf-10')) ietf.push(ietfItems(result, decision.nowMs));
-      const family = isQuota(limit) ? 'x-quota' : 'x-ratelimit';
-      if (!format.includes(family)) continue;
-      if (limit.unit !== undefined) {
-        const id = family + limit.unit;
-        (byUnit ??= new Map()).set(id, tighter(byUnit.get(id), result));
-      } else if (family === 'x-quota') quota = tighter(quota, result);
-      else if (limit.kind === 'rate') rate = tighter(rate, result);
+  let hasOthers = false;
+  for (let g = 0; g < gates.length; g++) {
+    const { charge, format } = gates[g];
+    const results = shownResults(gates[g]);
+    for (let i = 0; i < results.length; i++) {
+      const result = results[i];
+      const { kind, unit, isShadow } = result.input.limit;
+      hasOthers ||= unit !== undefined || format['ietf-10'] || format.custom.length > 0;
+      if (isShadow) continue;
+      if (format['x-ratelimit']) bucket ??= charge?.bucket.name;
+      if (result.capacity === Infinity || unit !== undefined || kind === 'concurrent') continue;
+      if (kind !== 'rate') quota = format['x-quota'] ? tighter(quota, result) : quota;
+      else if (format['x-ratelimit']) rate = tighter(rate, result);
       if (rate === result) bucket = charge?.bucket.name;
     }
-    for (const family of format) {
-      if (typeof family === 'function') writeCustom(state, decision, family);
-    }
   }
-
   if (rate) writeLimit(state, rate);
   if (bucket) setHeader(state, 'X-RateLimit-Bucket', bucket);
   if (quota) writeLimit(state, quota);
-  byUnit?.forEach((result) => writeLimit(state, result));
+  if (hasOthers) writeOthers(state);
+}
+
+/** The headers of units, the IETF's fields, and the app's own. */
+function writeOthers(state: RequestState): void {
+  const byUnit = new Map<string, LimitResult>();
+  const ietf: [policy: string, standing: string][] = [];
+  for (const gate of state.gates) {
+    const { format, charge } = gate;
+    const results = shownResults(gate);
+    const enforced = results.filter(({ input }) => !input.limit.isShadow);
+    for (const result of enforced) {
+      const { limit } = result.input;
+      if (result.capacity === Infinity) continue;
+      if (format['ietf-10']) ietf.push(ietfItems(result, (charge?.decision as Decision).nowMs));
+      if (limit.unit === undefined || !format[isQuota(limit) ? 'x-quota' : 'x-ratelimit']) continue;
+      const [name] = headerNames(isQuota(limit), limit.unit);
+      byUnit.set(name, tighter(byUnit.get(name), result));
+    }
+    for (const family of results.length > 0 ? format.custom : []) {
+      writeCustom(state, enforced, family);
+    }
+  }
+  for (const result of byUnit.values()) writeLimit(state, result);
   if (ietf.length === 0) return;
   setHeader(state, 'RateLimit-Policy', ietf.map(([policy]) => policy).join(', '));
   setHeader(state, 'RateLimit', ietf.map(([, standing]) => standing).join(', '));
+}
+
+/** A ceiling is silent until it refuses. */
+function shownResults({ config, charge }: GateState): readonly LimitResult[] {
+  return charge && (config.kind !== 'ceiling' || charge.decision?.denial) ? charge.results : [];
 }
 
 /** After `writeHeaders`. A browser on another origin is allowed to read it. */
@@ -68,8 +85,8 @@ function writeLimit(state: RequestState, result: LimitResult): void {
   setHeader(state, names[2], isRate ? `${Math.ceil(resetMs / 1000)}` : rfc3339(resetMs));
 }
 
-function writeCustom(state: RequestState, { results }: Decision, family: HeadersFromUsage): void {
-  const usage = usageOfResults(results.filter(({ input }) => !input.limit.isShadow));
+function writeCustom(state: RequestState, results: LimitResult[], family: HeadersFromUsage): void {
+  const usage = usageOfResults(results);
   const write = (): void => {
     for (const [name, value] of Object.entries(family(usage, forCallback(state.req)))) {
       if (value !== undefined) setHeader(state, name, String(value));

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Limiter } from '../limiter/limiter';
 import { all, type MaybePromise } from '../support/async';
+import { streamStateOf } from './body/facts';
 import type { Bucket } from './charging/bucket';
 import type { BucketSelector } from './charging/bucket-selector';
 import { Charge } from './charging/charge';
@@ -99,13 +100,19 @@ export class RequestState {
 
 const STATE = Symbol('quotagate');
 
-type Carrier = IncomingMessage & { [STATE]?: RequestState };
+/**
+ * Express gives each request a hidden class of its own, which a new field would make V8 copy. The
+ * request's stream state lives just as long, and takes one for next to nothing.
+ */
+function carrierOf(req: IncomingMessage): { [STATE]?: RequestState } {
+  return (streamStateOf(req) as object | undefined) ?? req;
+}
 
-export function stateOf(req: Carrier, res: ServerResponse): RequestState {
-  return (req[STATE] ??= new RequestState(req, res));
+export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState {
+  return (carrierOf(req)[STATE] ??= new RequestState(req, res));
 }
 
 /** Nothing, if the request has met no stage. */
-export function findState(req: Carrier): RequestState | undefined {
-  return req[STATE];
+export function findState(req: IncomingMessage): RequestState | undefined {
+  return carrierOf(req)[STATE];
 }

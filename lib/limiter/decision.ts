@@ -81,5 +81,5 @@ export interface Decision {
   /** The store's answer to the first charge. A read has none. */
   readonly stored: StoreDecision | undefined;
   /** Pending while the store is taking back what the results already leave out. Never rejects. */
-  readonly refunding?: PromiseLike<unknown>;
+  readonly refunding: PromiseLike<unknown> | undefined;
 }

@@ -4,8 +4,6 @@ import { isWindowless } from '../counters/series';
 import type { Held, LimitResult } from './decision';
 import { counterOf, resultOf, windowOf } from './results';
 
-export const NOTHING_EARLIER: readonly Held[] = [];
-
 /** All that a charge holds of one limit, in whichever windows. */
 export function totalHeld({ held, earlier }: LimitResult): number {
   return earlier.reduce((sum, part) => sum + part.held, held);

@@ -3,8 +3,8 @@ import type { Counter, Window } from '../counters/counter';
 import type { StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
 import type { OutagePolicy } from '../stores/store-options';
-import { after, all, isThenable, type MaybePromise } from '../support/async';
-import { decide, judgeShadows } from './decide';
+import { after, all, isPromise, type MaybePromise } from '../support/async';
+import { decide, decideAgain, judgeShadows, overruns, readingOf } from './decide';
 import type { Decision, Limit, LimitInput, LimitResult } from './decision';
 import { lowered, totalHeld } from './held';
 import { keptInputs } from './history';
@@ -17,33 +17,42 @@ export class Limiter {
 
   constructor(private readonly store: StoreAccess) {}
 
-  /**
-   * Charges every input, or none. To change a charge, pass its decision as `before`: only the
-   * differences move, except that a cost which rises after its window has ended moves whole.
-   */
-  charge(inputs: readonly LimitInput[], before?: Decision): MaybePromise<Decision> {
+  /** Charges every input, or none. */
+  charge(inputs: readonly LimitInput[]): MaybePromise<Decision> {
     const { store } = this;
     const { clockSync } = store;
-    if (clockSync) return clockSync.then(() => this.charge(inputs, before));
+    if (clockSync) return clockSync.then(() => this.charge(inputs));
     const nowMs = store.now();
-    const index = inputs.findIndex(isTooCostly);
-    if (index >= 0) {
-      const reading = this.readAt(inputs, nowMs, nowMs, before);
-      return after(reading, (read) => ({ ...read, denial: { reason: 'too-costly', index } }));
-    }
-    const counters = inputs.map((input, i) => {
-      const window = windowOf(input, nowMs);
+    const counters = new Array<Counter>(inputs.length);
+    for (let i = 0; i < inputs.length; i++) {
+      const input = inputs[i];
+      if (isTooCostly(input)) return this.refuseCost(inputs, nowMs, undefined);
       // Whatever has held the timer up, this process's own slots are never taken for lapsed.
       if (input.holder !== undefined) this.slotsOf(input).renewDue(nowMs);
-      return counterOf(input, window, increase(input, window, before?.results[i]));
-    });
-    if (before && counters.every(({ cost }) => cost === 0)) {
-      return this.lower(before, costs(inputs));
+      counters[i] = counterOf(input, windowOf(input, nowMs), input.cost);
     }
-    return after(store.counters.charge(counters, nowMs), (stored) => {
-      const decision = decide(inputs, counters, stored, nowMs, before);
-      const isPlain = !before && !inputs.some(isShadowOrSlot);
-      return stored.charged && !isPlain ? this.admit(decision, inputs, counters, before) : decision;
+    const stored = store.counters.charge(counters, nowMs);
+    if (!isPromise(stored)) return this.conclude(inputs, counters, stored, nowMs);
+    return stored.then((answer) => this.conclude(inputs, counters, answer, nowMs));
+  }
+
+  /**
+   * Gives an admitted charge the costs of `inputs`, or refuses to. Only the differences move, except
+   * that a cost which rises after its window has ended moves whole.
+   */
+  change(before: Decision, inputs: readonly LimitInput[]): MaybePromise<Decision> {
+    const nowMs = this.store.now();
+    if (inputs.some(isTooCostly)) return this.refuseCost(inputs, nowMs, before);
+    const counters = inputs.map((input, i) => {
+      const window = windowOf(input, nowMs);
+      return counterOf(input, window, increase(input, window, before.results[i]));
+    });
+    if (counters.every(({ cost }) => cost === 0)) return this.lower(before, costs(inputs));
+    return after(this.store.counters.charge(counters, nowMs), (stored) => {
+      const decision = decideAgain(before, inputs, counters, stored, nowMs);
+      return stored.charged
+        ? this.lower(judgeShadows(decision, counters), costs(inputs))
+        : decision;
     });
   }
 
@@ -60,7 +69,7 @@ export class Limiter {
     });
     if (counters.every(({ cost }) => cost === 0)) return this.lower(before, trueCosts, true);
     return after(this.store.counters.add(counters, nowMs), (stored) =>
-      this.lower(decide(inputs, counters, stored, nowMs, before), trueCosts, true),
+      this.lower(decideAgain(before, inputs, counters, stored, nowMs), trueCosts, true),
     );
   }
 
@@ -80,9 +89,9 @@ export class Limiter {
     const { clockSync } = this.store;
     if (clockSync) return clockSync.then(() => this.read(inputs, atMs));
     const nowMs = this.store.now();
-    if (atMs === undefined) return this.readAt(inputs, nowMs, nowMs, undefined);
+    if (atMs === undefined) return this.readAt(inputs, nowMs, nowMs);
     // What stands in for a store that is down knows too little of the past to be invoiced.
-    return this.readAt(keptInputs(inputs, atMs, nowMs), atMs, nowMs, undefined, 'deny');
+    return this.readAt(keptInputs(inputs, atMs, nowMs), atMs, nowMs, 'deny');
   }
 
   /** Sets the inputs' counters back to 0. */
@@ -98,19 +107,38 @@ export class Limiter {
     await this.store.close();
   }
 
-  /** A shadow limit counts as it would if enforced, so what it would refuse is taken off again. */
-  private admit(
-    decision: Decision,
+  private conclude(
     inputs: readonly LimitInput[],
     counters: readonly Counter[],
-    before: Decision | undefined,
+    stored: StoreDecision,
+    nowMs: number,
   ): Decision {
-    const admitted = this.lower(judgeShadows(decision, counters), costs(inputs));
-    for (const { input, held } of before ? [] : admitted.results) {
-      if (input.holder === undefined || held === 0) continue;
-      this.slotsOf(input).hold(input, decision.stored as StoreDecision, decision.nowMs);
+    let decision = decide(inputs, counters, stored, nowMs);
+    for (let i = 0; stored.charged && i < inputs.length; i++) {
+      // A shadow limit counts as it would if enforced, so what it would refuse is taken off again.
+      if (overruns(decision.results[i])) {
+        decision = this.lower(judgeShadows(decision, counters), costs(inputs));
+      }
+      const { input, held } = decision.results[i];
+      if (input.holder !== undefined && held > 0) this.slotsOf(input).hold(input, stored, nowMs);
     }
-    return admitted;
+    return decision;
+  }
+
+  private refuseCost(
+    inputs: readonly LimitInput[],
+    nowMs: number,
+    before: Decision | undefined,
+  ): MaybePromise<Decision> {
+    const denial = { reason: 'too-costly', index: inputs.findIndex(isTooCostly) } as const;
+    if (before === undefined) {
+      return after(this.readAt(inputs, nowMs, nowMs), (read) => ({ ...read, denial }));
+    }
+    return {
+      ...before,
+      results: before.results.map((it, i) => ({ ...it, input: inputs[i] })),
+      denial,
+    };
   }
 
   /** The one place where a charge is handed back: each limit keeps at most its entry in `kept`. */
@@ -128,22 +156,22 @@ export class Limiter {
     if (stored === undefined || refunds.length === 0) return { ...decision, results };
     // A renewal that arrived after the refund would take the slot again.
     const sent = after(all(renewals), () => store.counters.refund(refunds, lowering.nowMs, stored));
-    return { ...decision, results, refunding: isThenable(sent) ? sent : undefined };
+    return { ...decision, results, refunding: isPromise(sent) ? sent : undefined };
   }
 
   private readAt(
     inputs: readonly LimitInput[],
     atMs: number,
     nowMs: number,
-    before: Decision | undefined,
     policy?: OutagePolicy,
   ): MaybePromise<Decision> {
     const counters = countersAt(inputs, atMs);
-    const source = policy ? this.store.countersFor(policy) : this.store.counters;
-    return after(source.read(counters, nowMs), (used) => {
-      const answer = { charged: true, used: used ?? [], uncounted: used === undefined };
-      return { ...decide(inputs, counters, answer, nowMs, before), stored: before?.stored };
-    });
+    const used = (policy ? this.store.countersFor(policy) : this.store.counters).read(
+      counters,
+      nowMs,
+    );
+    if (!isPromise(used)) return readingOf(inputs, counters, used, nowMs);
+    return used.then((tallies) => readingOf(inputs, counters, tallies, nowMs));
   }
 
   private slotsOf(input: LimitInput): HeldSlots {
@@ -156,9 +184,8 @@ export class Limiter {
   }
 }
 
-function increase(input: LimitInput, window: Window, prior: LimitResult | undefined): number {
+function increase(input: LimitInput, window: Window, prior: LimitResult): number {
   const { cost, holder } = input;
-  if (prior === undefined) return cost;
   if (holder !== undefined || cost <= prior.held) return 0;
   return prior.window.id === window.id ? cost - prior.held : cost;
 }
@@ -174,8 +201,4 @@ function costs(inputs: readonly LimitInput[]): number[] {
 /** The cost would not fit an empty window, so waiting cannot help. */
 function isTooCostly(input: LimitInput): boolean {
   return input.cost > ceilingOf(input);
-}
-
-function isShadowOrSlot({ limit, holder }: LimitInput): boolean {
-  return limit.isShadow || holder !== undefined;
 }

@@ -3,6 +3,8 @@ import type { Counter, Tally, Window } from '../counters/counter';
 import type { Held, LimitInput, LimitResult } from './decision';
 import { boundedKey } from '../counters/key';
 
+const NOTHING_EARLIER: readonly Held[] = [];
+
 export function capacityOf({ max, burst }: LimitInput): number {
   return max === 0 || max === Infinity ? max : (burst ?? max);
 }
@@ -39,7 +41,7 @@ export function resultOf(
   tally: Tally,
   nowMs: number,
   held: number,
-  earlier: readonly Held[],
+  earlier = NOTHING_EARLIER,
 ): LimitResult {
   const capacity = capacityOf(input);
   const used = usedOf(tally, window, nowMs);

@@ -16,7 +16,7 @@ export function limitUrl(max: Size = DEFAULT_MAX_URL, options: RefusalOptions = 
   const tooLong = overSize(414, 'uri_too_long', 'The URL', maxBytes);
   return function limitUrl(req: FrameworkRequest, res, next) {
     // Node reads a URL as one character a byte. Only a long one is parsed, to discount any origin.
-    const url = req.originalUrl ?? req.url ?? '';
+    const url = Reflect.get(req, 'originalUrl') ?? req.url ?? '';
     if (url.length <= maxBytes || (parseUrl.original(req)?.path ?? url).length <= maxBytes) next();
     else refuse(req, res, next, tooLong, own);
   };

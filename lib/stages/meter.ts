@@ -3,6 +3,8 @@ import {
   CHARGE_FIELDS,
   type ChargeSettings,
 } from '../http/charging/bucket-selector';
+import type { ServerResponse } from 'node:http';
+import type { Bucket } from '../http/charging/bucket';
 import type { Charge } from '../http/charging/charge';
 import { compileConfig, CONFIG_FIELDS, type ConfigOptions } from '../http/charging/gate-config';
 import { reportOutcomes } from '../http/charging/report';
@@ -12,24 +14,24 @@ import { makeFree, sendRefusal } from '../http/refuse';
 import { runGate } from '../http/run-gate';
 import { stateOf, type GateState, type RequestState } from '../http/state';
 import { whenClosed } from '../http/when-closed';
-import { after, whenDone } from '../support/async';
+import { after, asError, isPromise, type MaybePromise } from '../support/async';
 import { checkFields } from '../support/options';
 
 export type MeterOptions<
   LimitName extends string = string,
-  Bucket extends string = string,
+  BucketName extends string = string,
   Plan extends string = string,
   Given extends string = string,
-> = ConfigOptions<LimitName, Bucket, Plan, Given> &
-  ChargeSettings<NoInfer<LimitName>, NoInfer<Bucket>>;
+> = ConfigOptions<LimitName, BucketName, Plan, Given> &
+  ChargeSettings<NoInfer<LimitName>, NoInfer<BucketName>>;
 
 /** Charges a request to its bucket, or refuses it. `quotaHeaders` reports an admitted one's usage. */
 export function meter<
   LimitName extends string = 'default',
-  Bucket extends string = 'default',
+  BucketName extends string = 'default',
   Plan extends string = never,
   Given extends string = never,
->(options: MeterOptions<LimitName, Bucket, Plan, Given>): Middleware;
+>(options: MeterOptions<LimitName, BucketName, Plan, Given>): Middleware;
 export function meter(options: MeterOptions): Middleware {
   checkFields(options, [...CONFIG_FIELDS, ...CHARGE_FIELDS], "meter's options");
   const config = compileConfig(options, 'meter');
@@ -40,32 +42,51 @@ export function meter(options: MeterOptions): Middleware {
 export const chargeRequest: Middleware = (req, res, next) => {
   const state = stateOf(req, res);
   const gate = state.running as GateState;
-  whenDone(
-    () =>
-      after(state.bucketFor(gate), (bucket) => {
-        gate.isSkipped = bucket === undefined;
-        if (bucket === undefined || state.isAborted) return undefined;
-        return state.openCharge(gate, bucket).make();
-      }),
-    () => {
-      if (gate.charge) watch(state, gate.charge);
-      passOrRefuse(state, gate.charge, next);
-    },
-    next,
+  let charging: MaybePromise<void>;
+  try {
+    const bucket = state.bucketFor(gate);
+    charging = isPromise(bucket)
+      ? bucket.then((it) => charge(state, gate, it))
+      : charge(state, gate, bucket);
+  } catch (thrown) {
+    return next(asError(thrown));
+  }
+  if (!isPromise(charging)) return proceed(state, gate.charge, next);
+  charging.then(
+    () => proceed(state, gate.charge, next),
+    (thrown) => next(asError(thrown)),
   );
 };
 
+function charge(
+  state: RequestState,
+  gate: GateState,
+  bucket: Bucket | undefined,
+): MaybePromise<void> {
+  gate.isSkipped = bucket === undefined;
+  if (bucket !== undefined && !state.isAborted) return state.openCharge(gate, bucket).make();
+}
+
 /** Only the end of the response frees a slot, and shows whether the charge was kept. */
-function watch({ res }: RequestState, charge: Charge): void {
-  if (charge.bucket.hasSlots && charge.isAdmitted) holdSlots(res, charge);
-  if (charge.config.events.listeners.decided.length === 0) return;
+function proceed(state: RequestState, charge: Charge | undefined, next: Next): void {
+  if (charge === undefined) return next();
+  if (charge.bucket.hasSlots && charge.isAdmitted) holdSlots(state.res, charge);
+  if (charge.config.events.listeners.decided.length > 0) reportWhenClosed(state.res, charge);
+  passOrRefuse(state, charge, next);
+}
+
+function reportWhenClosed(res: ServerResponse, charge: Charge): void {
   whenClosed(res, () => reportOutcomes(charge));
 }
 
 /** Acts on a charge that has just been made or changed. */
-export function passOrRefuse(state: RequestState, charge: Charge | undefined, next: Next): void {
-  if (charge?.decision?.denial === undefined || state.isAborted) return next();
-  // The reason quotes the usage, so it is worked out after the refund.
+export function passOrRefuse(state: RequestState, charge: Charge, next: Next): void {
+  if (charge.decision?.denial === undefined || state.isAborted) next();
+  else refuseCharge(state, charge, next);
+}
+
+/** The reason quotes the usage, so it is worked out after the refund. */
+function refuseCharge(state: RequestState, charge: Charge, next: Next): void {
   callOnce((done) => {
     const reason = after(makeFree(state), () => charge.reason());
     return after(reason, (known) => sendRefusal(state, done, known));

@@ -9,12 +9,20 @@ export function isThenable<T>(value: MaybePromise<T>): value is PromiseLike<T> {
   );
 }
 
+/**
+ * `isThenable` for what our own code gives. On an admitted request's way, asking every kind of
+ * object for a `then` that it lacks would be the largest cost.
+ */
+export function isPromise<T>(value: MaybePromise<T>): value is PromiseLike<T> {
+  return value instanceof Promise;
+}
+
 /** `then` for a value that may be no promise. */
 export function after<T, U>(
   value: MaybePromise<T>,
   next: (value: T) => MaybePromise<U>,
 ): MaybePromise<U> {
-  return isThenable(value) ? value.then(next) : next(value);
+  return isThenable(value) ? Promise.resolve(value).then(next) : next(value);
 }
 
 /** `Promise.all` for values of which none may be a promise. */
@@ -49,7 +57,9 @@ export function attempt<T, U>(
   } catch (thrown) {
     return fail(asError(thrown));
   }
-  return isThenable(result) ? result.then(undefined, (thrown) => fail(asError(thrown))) : result;
+  return isThenable(result)
+    ? Promise.resolve(result).catch((thrown) => fail(asError(thrown)))
+    : result;
 }
 
 /** Express reads `next(undefined)` and `next('route')` as "go on", so a throw must be an object. */

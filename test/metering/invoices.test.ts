@@ -47,6 +47,31 @@ test('a copy of a request with another account has the plan of that account', as
   await api.get('/').expect({ ok: false, limit: 10 });
 });
 
+test.each([60, 100, 150])(
+  "under 'allow', settling to %d counts in full although the estimate's partition was down",
+  async (cost) => {
+    const inner = mapStore();
+    const partitionOf = ({ window }) => window.id.includes('tokens');
+    let isDown = true;
+    const charge = async (counters, nowMs) => {
+      if (isDown && partitionOf(counters[0])) throw new Error('down');
+      return inner.charge(counters, nowMs);
+    };
+    const gate = quotagate({
+      name: 'api',
+      store: { ...inner, charge, partitionOf },
+      whenStoreFails: 'allow',
+      limits: { rate: { limit: 10, per: 'minute', key }, tokens },
+      now: clockAt().now,
+    }).on('storeDown', () => {});
+    await gate.charge({ account }, { cost: { tokens: 0 } });
+    await (await gate.charge({ account }, { cost: { tokens: 100 } })).settle({ tokens: cost });
+    isDown = false;
+    await until(() => !gate.isStoreDown);
+    expect((await gate.usage({ account })).tokens.used).toBe(cost);
+  },
+);
+
 /** The options of a gate with one slot, whose store takes a while to free it. */
 function slowToFree() {
   const inner = memoryStore();
@@ -83,4 +108,13 @@ test('the past is not guessed for a partition that comes back while another is b
   await expect(gate.usage({ account }, { at: now() })).rejects.toMatchObject({
     code: 'QUOTAGATE_STORE_DOWN',
   });
+});
+
+test('a response that waits for its slot to be freed has ended, as its handler sees it', async () => {
+  const api = await serve(express, quotagate(slowToFree()), (_req, res) => {
+    res.write('answer');
+    res.end();
+    if (!res.writableEnded) res.write(' and a heartbeat');
+  });
+  await api.get('/').expect('answer');
 });

@@ -39,7 +39,9 @@ export class Bucket {
 
   /** Who is asking, what they are allowed, and what the request costs. */
   resolve(req: GateRequest, planRank = 0): MaybePromise<LimitInput[]> {
-    const inputs = this.limits.map((limit) => blankInput(limit, planRank));
+    const { limits } = this;
+    const inputs = new Array<LimitInput>(limits.length);
+    for (let i = 0; i < limits.length; i++) inputs[i] = blankInput(limits[i], planRank);
     return lookUp(this.lookups, req, inputs);
   }
 

@@ -1,7 +1,7 @@
 import type { Decision, Denial, Limit, LimitInput, LimitResult } from '../../limiter/decision';
 import { totalHeld } from '../../limiter/held';
 import { isQuota } from '../../limiter/usage';
-import { after, all, attempt, isThenable, type MaybePromise } from '../../support/async';
+import { after, all, attempt, isPromise, type MaybePromise } from '../../support/async';
 import type { GateRequest } from '../../support/callback';
 import { warnOfCallback } from '../../support/errors';
 import type { RefusalReason } from '../../support/refusal';
@@ -52,7 +52,10 @@ export class Charge {
   /** Charges all of the bucket's limits, or none. */
   make(): MaybePromise<void> {
     const { limiter } = this.config;
-    return this.inTurn(() => after(this.resolve(this.bucket), (inputs) => limiter.charge(inputs)));
+    const inputs = this.resolve(this.bucket);
+    return this.adopt(
+      isPromise(inputs) ? inputs.then((it) => limiter.charge(it)) : limiter.charge(inputs),
+    );
   }
 
   /** Changes an admitted charge to the cost of `bucket`, which may be refused. */
@@ -60,20 +63,19 @@ export class Charge {
     return this.inTurn(() => {
       const before = this.decision as Decision;
       const inputs = bucket.withCosts(this.req, before.results);
-      return after(inputs, (changed) => this.config.limiter.charge(changed, before));
+      return after(inputs, (changed) => this.config.limiter.change(before, changed));
     });
   }
 
   /** Reads the usage of the limits that can be worked out. The others' errors go to `onError`. */
   read(onError?: (error: Error) => void, atMs?: number): MaybePromise<void> {
     const leaveOut = (error: Error): LimitInput[] => (onError?.(error), []);
-    return this.inTurn(() => {
-      const each = this.bucket.parts.map((part) => attempt(() => this.resolve(part), leaveOut));
-      return after(all(each), (known) => {
-        const inputs = known.flat();
-        return inputs.length > 0 ? this.config.limiter.read(inputs, atMs) : undefined;
-      });
-    });
+    const read = (each: LimitInput[][]): MaybePromise<Decision | undefined> => {
+      const inputs = ([] as LimitInput[]).concat(...each);
+      return inputs.length > 0 ? this.config.limiter.read(inputs, atMs) : undefined;
+    };
+    const each = this.bucket.parts.map((part) => attempt(() => this.resolve(part), leaveOut));
+    return this.adopt(after(all(each), read));
   }
 
   /** Sets the true costs of the limits named. Calls that pile up behind the store leave as one. */
@@ -166,20 +168,37 @@ export class Charge {
 
   /** Runs `step` after those before it, and keeps its decision. */
   private inTurn(step: () => MaybePromise<Decision | undefined>): MaybePromise<void> {
-    const decided = this.pending ? this.pending.then(step, step) : step();
-    const done = isThenable(decided) ? decided.then((it) => this.keep(it)) : this.keep(decided);
-    if (!isThenable(done)) return;
+    return this.adopt(this.pending ? this.pending.then(step, step) : step());
+  }
+
+  private adopt(decided: MaybePromise<Decision | undefined>): MaybePromise<void> {
+    if (isPromise(decided)) return this.waitFor(decided);
+    const refunding = this.keep(decided);
+    return refunding && this.waitFor(refunding.then(() => undefined));
+  }
+
+  private waitFor(decided: PromiseLike<Decision | undefined>): PromiseLike<void> {
     const clear = (): void => void (this.pending === done && (this.pending = undefined));
-    done.then(clear, clear);
+    const done: PromiseLike<void> = decided.then(
+      (decision) => this.keep(decision)?.then(clear) ?? clear(),
+      (error: unknown) => (clear(), Promise.reject(error)),
+    );
     return (this.pending = done);
   }
 
-  private keep(decision: Decision | undefined): MaybePromise<void> {
+  /** Gives the store's write, if the decision has started one. */
+  private keep(decision: Decision | undefined): PromiseLike<unknown> | undefined {
     if (decision === undefined) return;
     const before = this.decision;
     this.decision = decision;
-    reportChange(this, before, decision);
-    if (decision.refunding !== before?.refunding) return decision.refunding as PromiseLike<void>;
+    const { listeners } = this.config.events;
+    if (decision.stored?.full && !before) {
+      this.config.store.reportFull(this.bucket.name, decision.nowMs);
+    }
+    if (listeners.threshold.length + listeners.shadowRefused.length > 0) {
+      reportChange(this, before, decision);
+    }
+    if (decision.refunding !== before?.refunding) return decision.refunding;
   }
 }
 

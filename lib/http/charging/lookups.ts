@@ -26,7 +26,7 @@ export function lookUp(
     const { ask, take } = lookups[i];
     const answer = ask(req, inputs);
     if (isThenable(answer)) {
-      return answer.then((given) => {
+      return Promise.resolve(answer).then((given) => {
         take(given, inputs, req);
         return lookUp(lookups, req, inputs, i + 1);
       });

@@ -8,9 +8,7 @@ import type { GateConfig } from './gate-config';
 
 /** Emits what one step of a charge has brought about. */
 export function reportChange(charge: Charge, before: Decision | undefined, now: Decision): void {
-  const { events, store } = charge.config;
-  if (now.stored?.full && !before) store.reportFull(charge.bucket.name, now.nowMs);
-  if (events.listeners.threshold.length + events.listeners.shadowRefused.length === 0) return;
+  const { events } = charge.config;
   now.results.forEach((result, i) => {
     const { input, window, used, capacity, held } = result;
     const earlier = before?.results[i];

@@ -3,7 +3,6 @@ import { after, all, type MaybePromise } from '../../support/async';
 import type { GateStore, StoreDecision } from '../gate-store';
 import { chargeInTurn, type PartialStore } from '../in-turn';
 import type { Failover } from './failover';
-import { neverWritten } from './local-decision';
 import type { Partition } from './partition';
 
 interface SplitDecision extends StoreDecision {
@@ -57,19 +56,24 @@ export class PartitionedStore implements GateStore {
 
     const { failover } = this;
     const parts = new Map<Partition, StoreDecision>();
+    const unwritten: Counter[] = [];
     const partial: PartialStore = {
       chargeGroup: async (group) => {
         const part = await this.inner[operation](group, nowMs);
-        parts.set(failover.partitionOf(group), part.uncounted ? neverWritten(part, group) : part);
+        parts.set(failover.partitionOf(group), part);
+        if (part.uncounted) unwritten.push(...group);
         return part.uncounted ? { ...part, used: failover.local.read(group, nowMs) } : part;
       },
-      undo: async (taken) => this.refund(taken, nowMs, { charged: true, used: [], parts }),
+      undo: async (taken) => {
+        const written = taken.filter((counter) => !unwritten.includes(counter));
+        await this.refund(written, nowMs, { charged: true, used: [], parts });
+      },
       read: async (rest) => (await this.read(rest, nowMs)) ?? failover.local.read(rest, nowMs),
     };
     return chargeInTurn(partial, counters, groups, nowMs).then(({ charged, used }) => {
       const deciding = [...parts.values()].filter((part) => part.charged === charged);
       if (deciding.every((part) => part.uncounted)) return { charged, used: [], uncounted: true };
-      return { charged, used, full: deciding.some((part) => part.full), parts };
+      return { charged, used, full: deciding.some((part) => part.full), parts, unwritten };
     });
   }
 
