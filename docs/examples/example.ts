@@ -9,6 +9,8 @@ export interface ApiOptions {
 export interface Api {
   app: Express;
   gate: Gate;
+  /** Waits for work that outlives its connection and has yet to settle. */
+  finishWork?(): Promise<unknown>;
 }
 
 /** What serve.ts needs to run an API and show it off. */

@@ -5,8 +5,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { serverOptions, type Store } from 'quotagate';
 import { completions } from './completions';
-import type { CompletionsApi } from './completions/completions-api';
-import type { Api, Example } from './example';
+import type { Example } from './example';
 import { plans } from './plans';
 import { chooseStorage } from './storage';
 import { workspace } from './workspace';
@@ -18,7 +17,7 @@ const GRACE_MS = 5000;
 
 /** Gives the function that stops it. */
 async function serve(example: Example, port: number, store?: Store): Promise<() => Promise<void>> {
-  const { app, gate, finishWork }: Api & Partial<CompletionsApi> = example.create({ store });
+  const { app, gate, finishWork } = example.create({ store });
   const server = createServer(serverOptions, app).listen(port, '127.0.0.1');
   await once(server, 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;

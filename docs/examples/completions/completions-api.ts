@@ -13,11 +13,6 @@ export interface CompletionsOptions extends ApiOptions {
   model?: Model;
 }
 
-export interface CompletionsApi extends Api {
-  /** Waits for the streams and batches that have yet to settle. */
-  finishWork(): Promise<unknown>;
-}
-
 const CREDITS_PER_IMAGE = 4;
 
 const prompt = { type: 'string', minLength: 1, maxLength: 4000 };
@@ -52,7 +47,7 @@ const whenStoreIsDown: ErrorRequestHandler = (error, _req, res, next) => {
   res.status(503).json({ error: 'usage_unavailable' });
 };
 
-export function createCompletionsApi(options: CompletionsOptions = {}): CompletionsApi {
+export function createCompletionsApi(options: CompletionsOptions = {}): Required<Api> {
   const { customers = Object.values(sampleCustomers()), model = mirrorModel } = options;
   const gate = createGate(options);
   /** Each customer's latest. */
