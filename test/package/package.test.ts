@@ -215,7 +215,7 @@ test('every error code in the source is in the docs', () => {
   expect(codes.filter((name) => !read('docs/responses.md').includes(`\`${name}\``))).toEqual([]);
 });
 
-test.each(PAGES)('the links in %s lead somewhere', (page) => {
+test.each([...PAGES, 'CHANGELOG.md'])('the links in %s lead somewhere', (page) => {
   const slug = (heading) =>
     heading
       .toLowerCase()
