@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { DAY_MS } from './period';
 
 /** A moment: a `Date`, epoch ms, or RFC 3339 text such as `'2027-01-31T09:30:00Z'`. */
 export type Instant = Date | number | string;
@@ -25,4 +26,28 @@ function parseText(text: string): number {
   // Date.parse would take 30 February for a day in March.
   const exists = +day <= 28 || new Date(text.slice(0, 10)).getUTCMonth() + 1 === +month;
   return exists ? Date.parse(text) : NaN;
+}
+
+const MAX_DATES = 1000;
+const TWO_DIGITS = Array.from({ length: 60 }, (_, number) => `${number}`.padStart(2, '0'));
+
+// `toISOString` takes over a microsecond, and callers' resets fall on few dates.
+const dates = new Map<number, string>();
+let latest = { ms: NaN, text: '' };
+
+/** Whole seconds, rounded up. */
+export function rfc3339(ms: number): string {
+  if (ms === latest.ms) return latest.text;
+  const seconds = Math.ceil(ms / 1000);
+  const day = Math.floor(seconds / 86_400);
+  let date = dates.get(day);
+  if (date === undefined) {
+    if (dates.size >= MAX_DATES) dates.clear();
+    dates.set(day, (date = new Date(day * DAY_MS).toISOString().split('T')[0]));
+  }
+  const time = seconds - day * 86_400;
+  const [hour, minute] = [Math.floor(time / 3600), Math.floor(time / 60) % 60];
+  const text = `${date}T${TWO_DIGITS[hour]}:${TWO_DIGITS[minute]}:${TWO_DIGITS[time % 60]}Z`;
+  latest = { ms, text };
+  return text;
 }

@@ -129,7 +129,7 @@ function describeRoute({
 
 function describeKeys(rules: readonly KeyRule[]): LockoutDescription['keys'] {
   return Object.fromEntries(
-    rules.map(({ name, terms: { attempts, withinMs, lockForMs } }) => [
+    rules.map(({ name, settings: { attempts, withinMs, lockForMs } }) => [
       name,
       { attempts, withinSec: withinMs / 1000, lockForSec: lockForMs / 1000 },
     ]),

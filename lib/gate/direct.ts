@@ -4,7 +4,7 @@ import { blankInput, Bucket } from '../http/charging/bucket';
 import { BucketSelector, type ChargeSettings } from '../http/charging/bucket-selector';
 import { Charge } from '../http/charging/charge';
 import type { GateLimit } from '../http/charging/compile-limit';
-import { namesWithCost, trueCostsOf, type TrueCosts } from '../http/charging/cost';
+import { trueCostsOf, type TrueCosts } from '../http/charging/cost';
 import type { GateConfig } from '../http/charging/gate-config';
 import { callerOf } from '../http/charging/keys';
 import { reportRefusal, reportOutcomes } from '../http/charging/report';
@@ -88,7 +88,7 @@ function handleOf(charge: Charge, refusal: Refusal | undefined): DirectCharge {
     refund: () => update(charge.refund()),
     release: () => update(charge.release()),
     async settle(costs: TrueCosts) {
-      await update(charge.settle(trueCostsOf(costs, namesWithCost(charge.config.limits))));
+      await update(charge.settle(trueCostsOf(costs, charge.config.costNames)));
       return handle.usage;
     },
   };

@@ -1,5 +1,6 @@
+import { rfc3339 } from '../counters/instant';
 import type { Decision, LimitResult } from '../limiter/decision';
-import { isQuota, resets, rfc3339, tighter, usageOfResults } from '../limiter/usage';
+import { isQuota, resets, tighter, usageOfResults } from '../limiter/usage';
 import { attempt } from '../support/async';
 import { warnOfCallback } from '../support/errors';
 import { prepareToExpose } from './cors';

@@ -8,10 +8,10 @@ import {
   type Quota,
   type Usage,
 } from '../limiter/usage';
-import { all, isThenable, type MaybePromise } from '../support/async';
-import { namesWithCost, trueCostsOf, type TrueCosts } from './charging/cost';
+import { isPromise, type MaybePromise } from '../support/async';
+import { trueCostsOf, type TrueCosts } from './charging/cost';
 import { writeHeaders } from './headers';
-import { findState, type RequestState } from './state';
+import { findState, type GateState, type RequestState } from './state';
 
 /** The usage of each limit that the request was counted against, its own charge included. */
 export function usageOf(req: IncomingMessage): Usage {
@@ -20,7 +20,8 @@ export function usageOf(req: IncomingMessage): Usage {
 
 /** The quota with the least room left, as `X-Quota-*` gives it. Nothing if no quota applied. */
 export function quotaOf(req: IncomingMessage): Quota | undefined {
-  const quotas = resultsOf(req).filter(
+  const results = gatesOf(findState(req)).flatMap(({ charge }) => charge?.results ?? []);
+  const quotas = results.filter(
     ({ input: { limit } }) => isQuota(limit) && !limit.isShadow && !limit.unit,
   );
   if (quotas.length === 0) return undefined;
@@ -42,11 +43,14 @@ export async function refund(req: IncomingMessage): Promise<void> {
  */
 export async function settle(req: IncomingMessage, costs: TrueCosts): Promise<Usage> {
   const state = findState(req);
-  const gates = state?.gates.filter(({ config }) => config.kind !== 'ceiling') ?? [];
-  const names = gates.flatMap(({ config }) => namesWithCost(config.limits));
+  const gates = gatesOf(state);
+  const names =
+    gates.length === 1
+      ? gates[0].config.costNames
+      : gates.flatMap(({ config }) => config.costNames);
   const checked = trueCostsOf(costs, names);
-  const settling = all(gates.map(({ charge }) => charge?.settle(checked)));
-  if (isThenable(settling)) await settling;
+  const settling = gates.map(({ charge }) => charge?.settle(checked));
+  if (settling.some(isPromise)) await Promise.all(settling);
   if (state) writeHeaders(state);
   return usageOf(req);
 }
@@ -58,9 +62,17 @@ export function refundAndReport(state: RequestState): MaybePromise<unknown> {
   return refunding;
 }
 
+function gatesOf(state: RequestState | undefined): GateState[] {
+  return state?.gates.filter(({ config }) => config.kind !== 'ceiling') ?? [];
+}
+
+/** Where two gates have a limit of the same name, the one with less room is shown. */
 function resultsOf(req: IncomingMessage): readonly LimitResult[] {
-  const gates = findState(req)?.gates ?? [];
-  return gates.flatMap(
-    ({ config, charge }) => (config.kind !== 'ceiling' && charge?.results) || [],
-  );
+  const gates = gatesOf(findState(req));
+  if (gates.length === 1) return gates[0].charge?.results ?? [];
+  const byName = new Map<string, LimitResult>();
+  for (const result of gates.flatMap(({ charge }) => charge?.results ?? [])) {
+    byName.set(result.input.limit.name, tighter(byName.get(result.input.limit.name), result));
+  }
+  return [...byName.values()];
 }

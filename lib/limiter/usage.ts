@@ -1,3 +1,4 @@
+import { rfc3339 } from '../counters/instant';
 import type { Limit, LimitResult } from './decision';
 
 /** How one caller stands with one limit. */
@@ -35,30 +36,15 @@ export function isQuota({ kind }: Limit): boolean {
   return kind === 'quota' || kind === 'lifetime';
 }
 
-/** Where two gates have a limit of the same name, the one with less room is shown. */
+/** The results must be of limits with different names. */
 export function usageOfResults(results: readonly LimitResult[]): Usage {
-  const byName = new Map<string, LimitResult>();
-  for (const result of results) {
-    byName.set(result.input.limit.name, tighter(byName.get(result.input.limit.name), result));
-  }
-  return Object.fromEntries([...byName].map(([name, result]) => [name, usageOfResult(result)]));
+  const usage: Usage = {};
+  for (const result of results) usage[result.input.limit.name] = usageOfResult(result);
+  return usage;
 }
 
 /** The result with less room left or, if they are level, the one that is back later. */
 export function tighter(one: LimitResult | undefined, other: LimitResult): LimitResult {
   if (one === undefined || other.remaining < one.remaining) return other;
   return other.remaining === one.remaining && other.resetMs > one.resetMs ? other : one;
-}
-
-// Formatting a date is slow, and nearly every request asks for the same one.
-let lastMs = NaN;
-let lastText = '';
-
-/** Whole seconds, rounded up. */
-export function rfc3339(ms: number): string {
-  if (ms !== lastMs) {
-    lastText = new Date(Math.ceil(ms / 1000) * 1000).toISOString().replace('.000', '');
-    lastMs = ms;
-  }
-  return lastText;
 }

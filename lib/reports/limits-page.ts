@@ -114,9 +114,14 @@ function routesTable(api: GateDescription): string {
     costOf(route, api),
     bodyOf(route),
   ];
-  const rows = api.routes.flatMap(({ route: name, ...route }) =>
-    name === null ? [] : [row(code(name), route)],
-  );
+  // A `gate.route()` with no label has no known path, but what it sets must not pass for the default.
+  const seen = new Set([row('Some routes', api.defaults).join()]);
+  const rows = api.routes.flatMap(({ route: name, ...route }) => {
+    const cells = row(name === null ? 'Some routes' : code(name), route);
+    if (seen.has(cells.join())) return [];
+    seen.add(cells.join());
+    return [cells];
+  });
   rows.push(row(rows.length > 0 ? 'All others' : 'All', api.defaults));
   return table(['Route', 'Bucket', 'Cost', 'Body'], rows);
 }

@@ -43,7 +43,7 @@ export interface LockoutOptions<KeyName extends string = string> extends Thresho
 export interface KeyRule {
   readonly name: string;
   readonly key: Callback<KeyAnswer>;
-  readonly terms: LockSettings;
+  readonly settings: LockSettings;
 }
 
 const THRESHOLD_FIELDS = ['attempts', 'within', 'lockFor'];
@@ -74,7 +74,7 @@ export function compileKeyRules(name: string, options: LockoutOptions): KeyRule[
     checkPositive(attempts, `${at}: attempts`);
     const withinMs = parseDuration(own.within ?? options.within, `${at}: within`);
     const lockForMs = parseDuration(own.lockFor ?? options.lockFor, `${at}: lockFor`);
-    const terms = { attempts, withinMs, lockForMs, reserve, whenStoreFails };
-    return { name: keyName, key: own.key, terms };
+    const settings = { attempts, withinMs, lockForMs, reserve, whenStoreFails };
+    return { name: keyName, key: own.key, settings };
   });
 }

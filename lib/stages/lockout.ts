@@ -6,7 +6,7 @@ import type { GateConfig } from '../http/charging/gate-config';
 import { makeFree, sendRefusal } from '../http/refuse';
 import { stateOf } from '../http/state';
 import { boundedKey } from '../counters/key';
-import { callerOf, withAuthHint, gaveNoKey } from '../http/charging/keys';
+import { callerOf, keyOf, withAuthHint } from '../http/charging/keys';
 import { Lock, type LockState } from '../lockout/lock';
 import { LockGroup, type Attempt } from '../lockout/lock-group';
 import { locked, rateLimited, unavailable } from '../http/charging/limit-refusal';
@@ -30,7 +30,7 @@ export function lockoutStage(
   config: GateConfig,
 ): Lockout {
   const { addresses, store } = config;
-  const locks = rules.map((rule) => new Lock([name, rule.name], rule.terms, store));
+  const locks = rules.map((rule) => new Lock([name, rule.name], rule.settings, store));
   const groups = LockGroup.of(locks, store);
   const readers = rules.map((rule) => keyReader(name, rule, addresses));
 
@@ -125,11 +125,7 @@ function keyReader(
     return Object.assign(codedError('QUOTAGATE_NO_KEY', `${problem}. ${fix}`), { status: 400 });
   };
   const ask = addresses.areKeyedBy(key) ? addresses.of : withAuthHint(key, noKey);
-  const toKey = (answer: unknown): string => {
-    const caller = callerOf(answer);
-    if (caller === undefined) throw noKey(gaveNoKey(answer));
-    return boundedKey(caller);
-  };
+  const toKey = (answer: unknown): string => boundedKey(keyOf(answer, noKey));
   // A throw becomes a rejection, which leaves no other key's promise unheard.
   return (req) =>
     attempt(

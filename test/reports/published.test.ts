@@ -108,3 +108,9 @@ test('the page of a plain gate lists only what it can send', () => {
   );
   expect(page).not.toMatch(/X-|Bucket|Ceilings|Lockouts|413|422|quota/);
 });
+
+test('routes without a label are listed where they differ from the rest', () => {
+  const plain = quotagate({ limit: 9, per: 'day' });
+  for (const settings of [{}, { cost: 5 }, { cost: 5 }]) plain.route(settings);
+  expect(limitsPage(plain)).toContain('| --- | --- |\n| Some routes | 5 |\n| All others | 1 |\n');
+});

@@ -44,7 +44,7 @@ export class BucketSelector {
     if (bucket !== undefined && typeof bucket !== 'function') {
       chosenFrom(config.buckets, bucket, `${prefix}bucket`);
     }
-    if (cost !== undefined) checkCost(cost, config.limits, `${prefix}cost`);
+    if (cost !== undefined) checkCost(cost, config.costNames, `${prefix}cost`);
     const isSkip = ['undefined', 'boolean', 'function'].includes(typeof skip);
     assertOption(isSkip, `${prefix}skip`, 'true, false or a function', skip);
   }

@@ -15,6 +15,8 @@ export type TrueCosts<LimitName extends string = string> = {
 export type Cost<LimitName extends string = string> =
   OneCost | { readonly [Name in LimitName]?: OneCost };
 
+const COST_FORM = 'a whole number from 0 to 2^53 - 1';
+
 /** A concurrency limit has no cost: a request holds one slot. */
 const hasCost = ({ kind }: Limit): boolean => kind !== 'concurrent';
 
@@ -22,27 +24,34 @@ export function namesWithCost(limits: ReadonlyMap<string, Limit>): string[] {
   return [...limits.values()].filter(hasCost).map(({ name }) => name);
 }
 
-export function checkCost(cost: Cost, limits: ReadonlyMap<string, Limit>, option: string): void {
+export function checkCost(cost: Cost, names: readonly string[], option: string): void {
   const checkOne = (value: unknown, at: string): void =>
     assertOption(isWhole(value) || typeof value === 'function', at, 'a whole number from 0', value);
   if (!isRecord(cost)) return checkOne(cost, option);
-  checkFields(cost, namesWithCost(limits), option);
+  checkFields(cost, names, option);
   for (const [name, value] of Object.entries(cost)) checkOne(value ?? 1, `${option}.${name}`);
 }
 
 /** The argument of `settle`, checked against the names of the limits that have a cost. */
 export function trueCostsOf(costs: unknown, names: readonly string[]): Map<string, number> {
-  const fail = (problem: string): Error => codedError('QUOTAGATE_BAD_COST', `settle ${problem}`);
-  if (!isRecord(costs)) throw fail(`takes costs by limit name, not ${show(costs)}`);
-  const entries = Object.entries(costs).map(([name, cost]): [string, number] => {
+  if (!isRecord(costs)) throw badSettle(`takes costs by limit name, not ${show(costs)}`);
+  const checked = new Map<string, number>();
+  for (const name of Object.keys(costs)) {
+    const cost = costs[name];
     if (!names.includes(name)) {
       const known = names.length > 0 ? `use one of ${showAll(names)}` : 'the request met no gate';
-      throw fail(`knows no limit ${show(name)} with a cost; ${known}`);
+      throw badSettle(`knows no limit ${show(name)} with a cost; ${known}`);
     }
-    if (isWhole(cost)) return [name, cost];
-    throw fail(`got ${show(cost)} for ${show(name)}, not a whole number from 0`);
-  });
-  return new Map(entries);
+    if (!isWhole(cost)) {
+      throw badSettle(`got ${show(cost)} for ${show(name)}, not ${COST_FORM}`);
+    }
+    checked.set(name, cost);
+  }
+  return checked;
+}
+
+function badSettle(problem: string): Error {
+  return codedError('QUOTAGATE_BAD_COST', `settle ${problem}`);
 }
 
 export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): Lookup[] {
@@ -50,10 +59,7 @@ export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): L
     ask: typeof value === 'number' ? () => value : (req) => value(req),
     take(answer, inputs) {
       if (isWhole(answer)) return indexes.forEach((i) => (inputs[i].cost = answer));
-      throw codedError(
-        'QUOTAGATE_BAD_COST',
-        `cost gave ${show(answer)}, not a whole number from 0`,
-      );
+      throw codedError('QUOTAGATE_BAD_COST', `cost gave ${show(answer)}, not ${COST_FORM}`);
     },
   });
   if (cost === undefined) return [];

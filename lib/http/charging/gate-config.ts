@@ -14,6 +14,7 @@ import {
   type CountingOptions,
   type LimitsOptions,
 } from './counting-options';
+import { namesWithCost } from './cost';
 import { EVENT_NAMES, type Events } from './events';
 import type { UpgradeHint } from './limit-refusal';
 import { Plans } from './plans';
@@ -38,6 +39,8 @@ export interface GateConfig extends LimitContext {
   readonly limiter: Limiter;
   readonly events: Events;
   readonly limits: ReadonlyMap<string, GateLimit>;
+  /** The limits that have a cost. */
+  readonly costNames: readonly string[];
   readonly buckets: ReadonlyMap<string, Bucket>;
   /** The bucket that needs no choosing, because there is no other. */
   readonly onlyBucket: string | undefined;
@@ -62,6 +65,7 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
     limiter: new Limiter(store),
     events,
     limits,
+    costNames: namesWithCost(limits),
     buckets,
     onlyBucket: buckets.size === 1 ? [...buckets.keys()][0] : undefined,
     upgradeHint,

@@ -19,11 +19,7 @@ export function callerOf(answer: unknown): string | undefined {
 export function keyOf(answer: unknown, explain: (what: string) => Error): string {
   const key = callerOf(answer);
   if (key !== undefined) return key;
-  throw explain(gaveNoKey(answer));
-}
-
-export function gaveNoKey(answer: unknown): string {
-  return `gave ${kindOf(answer)}, not a string or a number`;
+  throw explain(`gave ${kindOf(answer)}, not a string or a number`);
 }
 
 /** The content may be a secret, so it is left out. */

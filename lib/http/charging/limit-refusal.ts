@@ -1,7 +1,7 @@
 import type { RefusalReason } from '../../support/refusal';
 import type { Denial, Limit, LimitResult } from '../../limiter/decision';
 import type { Plans } from './plans';
-import { rfc3339 } from '../../limiter/usage';
+import { rfc3339 } from '../../counters/instant';
 
 /** Text, or a function of the caller's plan that may give none. */
 export type UpgradeHint<Plan extends string = string> =
@@ -50,7 +50,8 @@ export function limitReason(
     return { ...reason, message, limit };
   }
   const reset = rfc3339(resetMs);
-  const message = `This request exceeds the quota: ${spent}. It resets at ${reset}.`;
+  const exceeds = cost > 1 ? `costs ${cost}, which exceeds` : 'exceeds';
+  const message = `This request ${exceeds} the quota: ${spent}. It resets at ${reset}.`;
   return { ...reason, message, plan, limit, used, reset, upgrade_hint };
 }
 

@@ -32,7 +32,7 @@ export class FailoverStore implements GateStore {
   refund(given: readonly Counter[], nowMs: number, decision: LocalDecision): MaybePromise<void> {
     const partition = this.failover.partitionOf(given);
     this.failover.local.refund(given, nowMs);
-    const counters = decision.passRefund?.(given.map(copy)) ?? given.map(copy);
+    const counters = decision.passRefund?.(given) ?? given;
     if (counters.length === 0) return;
     // A refund that overtook its charge would stop at 0.
     if (!partition.takesCalls || counters.some((counter) => partition.unsynced.has(counter))) {
@@ -45,10 +45,9 @@ export class FailoverStore implements GateStore {
     );
   }
 
-  read(given: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
+  read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
     const { local } = this.failover;
-    const partition = this.failover.partitionOf(given);
-    const counters = given.map(copy);
+    const partition = this.failover.partitionOf(counters);
     const readHere = (error: Error | undefined): MaybePromise<Tally[] | undefined> => {
       if (error && partition.isFault(error)) return Promise.reject(faultOf(error));
       if (error instanceof QueueTimeout || this.policy !== 'local') return undefined;
@@ -78,13 +77,11 @@ export class FailoverStore implements GateStore {
 
   /** @param isUsed The costs have been incurred, so they are kept whatever the policy. */
   private write(
-    given: readonly Counter[],
+    counters: readonly Counter[],
     nowMs: number,
     isUsed: boolean,
   ): MaybePromise<StoreDecision> {
-    const partition = this.failover.partitionOf(given);
-    // The store may read them long after the request has stopped waiting.
-    const counters = given.map(copy);
+    const partition = this.failover.partitionOf(counters);
     if (!partition.takesCalls || partition.unconfirmed.isPilingUp) {
       const { rejection } = partition;
       if (rejection && partition.isFault(rejection)) return Promise.reject(faultOf(rejection));
@@ -207,11 +204,6 @@ function faultOf(cause: Error): Error {
       ? codedError('QUOTAGATE_STORE_REJECTED', `the store turns this app away: ${cause.message}`)
       : codedError('QUOTAGATE_COUNTER_REJECTED', cause.message);
   return Object.assign(error, { cause, rejected });
-}
-
-function copy(counter: Counter): Counter {
-  const { window, key, cost, limit, refill, shard, holder, isUnshareable } = counter;
-  return { window, key, cost, limit, refill, shard, holder, isUnshareable };
 }
 
 function ignore(): void {}
