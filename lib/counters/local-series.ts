@@ -1,5 +1,5 @@
 import { GRACE_MS, type Window } from './counter';
-import { addMonths, DAY_MS, windowStart } from './period';
+import { addMonths, DAY_MS, MEAN_MONTH_MS, windowStart } from './period';
 import { Series } from './series';
 import type { TimeZone } from './time-zone';
 
@@ -25,8 +25,8 @@ export class ZonedSeries extends Series {
     if (latest && nowMs >= latest.startMs && nowMs < latest.endMs) return latest;
     const localMs = zone.localTime(nowMs);
     const start = (shift: number): number => zone.instant(windowStart(this.period, localMs, shift));
-    const [shift, startMs, endMs] = locate(start, 0, nowMs);
-    const window = { ...this.shifted(localMs, shift), startMs, endMs };
+    const { number, startMs, endMs } = locate(start, 0, nowMs);
+    const window = { ...this.shifted(localMs, number), startMs, endMs };
     this.latest.set(zone, window);
     return window;
   }
@@ -46,15 +46,16 @@ export class AnchoredSeries extends Series {
 
   override at(nowMs: number, zone?: TimeZone, anchorMs = 0): Window {
     const { period } = this;
-    const advance = (fromMs: number, count: number): number =>
-      typeof period === 'number' ? fromMs + count * period : addMonths(fromMs, count);
-    const localMs = zone?.localTime(anchorMs) ?? anchorMs;
+    const isMonthly = typeof period !== 'number';
+    const localMs = zone ? zone.localTime(anchorMs) : anchorMs;
     const start = (count: number): number =>
-      zone && count !== 0 ? zone.instant(advance(localMs, count)) : advance(anchorMs, count);
-    const [usualMs, longestMs] =
-      typeof period === 'number' ? [period, period] : [30.436_875 * DAY_MS, 31 * DAY_MS];
-    const [count, startMs, endMs] = locate(start, Math.floor((nowMs - anchorMs) / usualMs), nowMs);
-    const day = Math.floor(advance(anchorMs, count) / DAY_MS);
+      zone && count !== 0
+        ? zone.instant(this.advance(localMs, count))
+        : this.advance(anchorMs, count);
+    const guess = Math.floor((nowMs - anchorMs) / (isMonthly ? MEAN_MONTH_MS : period));
+    const { number, startMs, endMs } = locate(start, guess, nowMs);
+    const day = Math.floor(this.advance(anchorMs, number) / DAY_MS);
+    const longestMs = isMonthly ? 31 * DAY_MS : period;
     const id = this.idOf(day);
     const expiresMs = day * DAY_MS + longestMs + this.keepMs + GRACE_MS;
     return {
@@ -66,6 +67,11 @@ export class AnchoredSeries extends Series {
       nextEndMs: endMs,
       expiresMs,
     };
+  }
+
+  private advance(fromMs: number, count: number): number {
+    const { period } = this;
+    return typeof period === 'number' ? fromMs + count * period : addMonths(fromMs, count);
   }
 
   /** One string for each name, which a store's Map then need not hash again. */
@@ -84,7 +90,7 @@ function locate(
   start: (number: number) => number,
   guess: number,
   nowMs: number,
-): [number: number, startMs: number, endMs: number] {
+): { number: number; startMs: number; endMs: number } {
   let number = guess;
   let startMs = start(number);
   while (nowMs < startMs) startMs = start(--number);
@@ -93,5 +99,5 @@ function locate(
     startMs = endMs;
     endMs = start(++number + 1);
   }
-  return [number, startMs, endMs];
+  return { number, startMs, endMs };
 }

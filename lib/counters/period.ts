@@ -10,6 +10,7 @@ export type Period = number | 'month' | 'lifetime';
 const LIFETIME_MS = Date.UTC(9000, 0);
 
 export const DAY_MS = 86_400_000;
+export const MEAN_MONTH_MS = 30.436_875 * DAY_MS;
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS };
 
@@ -31,16 +32,30 @@ export function parsePeriod(text: string, option: string): Period {
 export function windowStart(period: Period, nowMs: number, shift = 0): number {
   if (period === 'lifetime') return shift * LIFETIME_MS;
   if (period !== 'month') return (Math.floor(nowMs / period) + shift) * period;
-  const date = new Date(nowMs);
-  return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + shift);
+  return monthStart(monthOf(nowMs) + shift);
+}
+
+// Months are numbered from January 1970. With anchors each request needs several, and `Date` is slow.
+const monthStarts = new Map<number, number>();
+
+function monthStart(month: number): number {
+  let startMs = monthStarts.get(month);
+  if (startMs === undefined) monthStarts.set(month, (startMs = Date.UTC(1970, month)));
+  return startMs;
+}
+
+function monthOf(atMs: number): number {
+  const guess = Math.floor(atMs / MEAN_MONTH_MS);
+  if (atMs < monthStart(guess)) return guess - 1;
+  return atMs < monthStart(guess + 1) ? guess : guess + 1;
 }
 
 /** The same time of day `count` months on: on the same day of the month, or on its last. */
 export function addMonths(fromMs: number, count: number): number {
-  const date = new Date(fromMs);
-  const [year, month] = [date.getUTCFullYear(), date.getUTCMonth() + count];
-  const dayMs = Math.min(Date.UTC(year, month, date.getUTCDate()), Date.UTC(year, month + 1, 0));
-  return dayMs + fromMs - Math.floor(fromMs / DAY_MS) * DAY_MS;
+  const month = monthOf(fromMs);
+  const atMs = monthStart(month + count) + fromMs - monthStart(month);
+  const daysOver = Math.floor((atMs - monthStart(month + count + 1)) / DAY_MS) + 1;
+  return atMs - Math.max(0, daysOver) * DAY_MS;
 }
 
 export function secondsUntil(atMs: number, nowMs: number): number {

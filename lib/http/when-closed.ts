@@ -1,7 +1,11 @@
 import type { ServerResponse } from 'node:http';
+import { http2StreamOf } from './body/facts';
 
 /** Calls `listener` once the response is over, or the client has gone. */
 export function whenClosed(res: ServerResponse, listener: () => void): void {
+  // HTTP/2 does not tell the response to a HEAD request that its stream has closed.
+  const stream = http2StreamOf(res.req);
+  if (stream) return stream.destroyed ? listener() : void stream.once('close', listener);
   if (res.closed) return listener();
   if (res.socket) return void res.on('close', listener);
   // A pipelined response that is still waiting for its turn is not told when the client goes.

@@ -144,6 +144,19 @@ describe.each(frameworks)('settle on %s', (_name, framework) => {
     expect(await Promise.all(gates.map((gate) => used(gate)))).toEqual([9, 9, 0]);
   });
 
+  test('a charge that stands after a late cost was refused can still be settled', async () => {
+    const gate = quotagate({ limits, now });
+    const api = await serve(
+      framework,
+      gate,
+      (_req, res, next) => (res.write('begun'), next()),
+      gate.route(reserve(5000)),
+      (_error, req, res, next) => settle(req, { tokens: 30 }).then(() => res.end(), next),
+    );
+    await api.get('/').expect(200);
+    expect(await used(gate)).toBe(30);
+  });
+
   test('a request that met no gate is an error, since its usage would be lost', async () => {
     const api = await serve(framework, (req, _res, next) => settle(req, { tokens: 1 }).catch(next));
     expect((await api.get('/').expect(500)).body.message).toContain('met no gate');

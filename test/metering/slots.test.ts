@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import * as http2 from 'node:http2';
+import connect from 'connect';
 import { memoryStore, quotagate, refund, refuse } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
 import { describeEveryStore } from '../support/every-store';
@@ -160,6 +163,24 @@ describe.each(frameworks)('slots on %s', (_name, framework) => {
     await until(() => res.closed);
     await start();
   });
+});
+
+test.each(['GET', 'HEAD'])('on HTTP/2, a %s whose client leaves frees its slot', async (method) => {
+  const gate = quotagate({ limits, now: clockAt().now });
+  const app: any = connect()
+    .use(gate)
+    .use((_req, res) => res.write('begun'));
+  const server = http2.createServer(app).listen(0, '127.0.0.1');
+  later(() => server.close());
+  await once(server, 'listening');
+  const session = http2.connect(`http://127.0.0.1:${(server.address() as any).port}`);
+  await once(
+    session.request({ ':method': method }).on('error', () => {}),
+    'response',
+  );
+  session.destroy();
+  await until(async () => (await held(gate)) === 0);
+  expect((await gate.usage({})).daily.used).toBe(1);
 });
 
 test('the timer renews a slot, so that another gate does not take it', async () => {

@@ -45,8 +45,10 @@ export class Charge {
     return this.decision?.isKnown ? this.decision.results : [];
   }
 
+  /** A change that is refused leaves the first charge admitted, until that is refunded. */
   get isAdmitted(): boolean {
-    return this.decision?.stored?.charged === true && this.decision.denial === undefined;
+    const { decision } = this;
+    return decision?.stored?.charged === true && !(decision.denial && this.isRefunded);
   }
 
   /** Charges all of the bucket's limits, or none. */

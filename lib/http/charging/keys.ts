@@ -1,4 +1,4 @@
-import { attempt } from '../../support/async';
+import { asError, isThenable } from '../../support/async';
 import type { Callback } from '../../support/callback';
 import { show } from '../../support/errors';
 
@@ -37,9 +37,17 @@ export function withAuthHint(
   ask: Callback<unknown>,
   explain: (what: string) => Error,
 ): Callback<unknown> {
-  const rethrow = (cause: Error): never => {
+  const rethrow = (thrown: unknown): never => {
+    const cause = asError(thrown);
     if (!/^Cannot (read|destructure) propert/.test(cause.message)) throw cause;
     throw Object.assign(explain(`failed with ${show(cause.message)}`), { cause });
   };
-  return (req) => attempt(() => ask(req), rethrow);
+  return (req) => {
+    try {
+      const answer = ask(req);
+      return isThenable(answer) ? answer.then(undefined, rethrow) : answer;
+    } catch (thrown) {
+      return rethrow(thrown);
+    }
+  };
 }

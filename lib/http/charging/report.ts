@@ -39,17 +39,23 @@ export function reportRefusal(
 }
 
 /** Emits what each limit made of a charge. One that had no say, as another refused, is left out. */
-export function reportOutcomes({ config, req, bucket, decision, isRefunded }: Charge): void {
+export function reportOutcomes(charge: Charge): void {
+  const { config, req, bucket, decision } = charge;
   if (config.events.listeners.decided.length === 0) return;
   decision?.results.forEach((result, index) => {
-    const outcome = outcomeOf(decision, index, isRefunded);
+    const outcome = outcomeOf(decision, index, charge);
     const limit = result.input.limit.name;
     if (outcome) config.events.emit('decided', { req, bucket: bucket.name, limit, outcome });
   });
 }
 
-function outcomeOf(decision: Decision, index: number, isRefunded: boolean): Outcome | undefined {
-  const { denial, stored, isKnown } = decision;
+function outcomeOf(
+  decision: Decision,
+  index: number,
+  { isAdmitted, isRefunded }: Charge,
+): Outcome | undefined {
+  const { stored, isKnown } = decision;
+  const denial = isAdmitted ? undefined : decision.denial;
   const { window, used, held, wouldRefuse } = decision.results[index];
   const isUnwritten = stored?.unwritten?.some((counter) => counter.window.id === window.id);
   if (denial?.reason === 'unavailable') return 'unavailable';
