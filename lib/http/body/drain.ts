@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { ServerHttp2Stream } from 'node:http2';
-import { http2StreamOf } from './facts';
+import { http2StreamOf, isStream } from './facts';
 import { tapBody } from './tap';
 
 const MAX_DRAIN_MS = 2000;
@@ -11,7 +11,7 @@ const MAX_DRAIN_BYTES = 64 * 2 ** 20;
  * answer is out, the rest of the body is read and dropped, within bounds, before any closing.
  */
 export function drainAfterAnswer(req: IncomingMessage, res: ServerResponse): void {
-  if (req.complete) return;
+  if (req.complete || !isStream(req)) return;
   // HTTP/2 can stop one request's body and keep its answer. That must go out first.
   const stream = http2StreamOf(req);
   if (stream) return void stream.once('finish', () => setImmediate(stopHttp2, req, stream));

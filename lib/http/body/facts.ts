@@ -10,6 +10,7 @@ export function declaredBytes(req: IncomingMessage): number | undefined {
   if (headers['transfer-encoding'] !== undefined) return undefined;
   const length = headers['content-length'];
   if (length !== undefined) return Number(length);
+  if (!isStream(req)) return hasContent(req) ? undefined : 0;
   // HTTP/2 sends a body with neither header.
   return headers[':method'] === undefined || http2StreamOf(req)?.endAfterHeaders ? 0 : undefined;
 }
@@ -40,8 +41,18 @@ export function streamStateOf(req: IncomingMessage): StreamState {
   return Reflect.get(req, '_readableState');
 }
 
+/** A mock is no stream. All that it has of a body is in `req.body`, as if a parser had been there. */
+export function isStream(req: IncomingMessage): boolean {
+  return streamStateOf(req) !== undefined;
+}
+
+function hasContent({ body }: FrameworkRequest): boolean {
+  return body !== undefined && !isEmptyObject(body);
+}
+
 /** `req.body` is no guide to this: Express 4's parsers set it without reading. */
 export function wasRead(req: IncomingMessage): boolean {
+  if (!isStream(req)) return true;
   const { endEmitted, dataEmitted } = streamStateOf(req);
   return endEmitted || dataEmitted;
 }
@@ -57,6 +68,7 @@ export function isBytes(body: unknown): body is string | Buffer {
 /** Whether the middleware that read the body has left all of its content in `req.body`. */
 export function wasParsed(req: FrameworkRequest): boolean {
   const { body } = req;
+  if (!isStream(req)) return true;
   if (!req.readableEnded) return false;
   if (isBytes(body) || !req.readableDidRead) return true;
   // Express 4's parsers leave `{}` for a type that is not theirs.

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { declaredBytes, http2StreamOf, streamStateOf } from './facts';
+import { declaredBytes, http2StreamOf, isStream, streamStateOf } from './facts';
 import { overSize } from './reasons';
 import { tapBody } from './tap';
 import { callOnce, type Middleware, type Next } from '../middleware';
@@ -18,7 +18,7 @@ export function streamUploadStage(maxBytes: number, { refusalOptions }: BodyCont
   const tooLarge = uploadTooLarge(maxBytes);
   const aborted = (): Error => codedError('QUOTAGATE_UPLOAD_ABORTED', tooLarge.message);
   return function streamUpload(req, res, next) {
-    if (declaredBytes(req) !== undefined || req.readableEnded) return next();
+    if (declaredBytes(req) !== undefined || req.readableEnded || !isStream(req)) return next();
     const state = stateOf(req, res);
     let bytes = req.readableLength;
 
