@@ -6,12 +6,21 @@ export interface ExpressRequest extends FrameworkRequest {
 }
 
 /** An item of an Express router's stack: a route, or what `use` was given. */
-export interface Layer {
+export interface Layer extends Matched {
   readonly handle: Handler;
-  readonly route?: { readonly methods: Record<string, boolean>; readonly stack: Layer[] };
-  /** Gives the matched text as `path`, or leaves it in the layer's, by version. */
-  match(path: string): boolean | { path: string };
-  readonly path?: string;
+  readonly route?: {
+    readonly path: unknown;
+    readonly methods: Record<string, boolean>;
+    readonly stack: Layer[];
+  };
+  /** Gives what it matched, or leaves that in the layer, by version. */
+  match(path: string): boolean | Matched;
+}
+
+interface Matched {
+  readonly path: string;
+  /** Decoded. Express 5 gives a wildcard's as a list of segments. */
+  readonly params: Record<string, string | string[] | undefined>;
 }
 
 /** Middleware, a router or an app. */
@@ -43,6 +52,9 @@ export interface Step {
   readonly hasPath: boolean;
   /** The stack that it stands in. */
   readonly stack: Layer[];
+  /** What mounts have left of the path. */
+  readonly rest: string;
+  readonly params: Matched['params'];
 }
 
 /**
@@ -60,15 +72,16 @@ export function stepsFor(
   const method = req.method?.toLowerCase() ?? '';
   const walk = (stack: Layer[], path: string): void => {
     for (const layer of select(stack)) {
-      const matched = matchedText(layer, path);
+      const matched = tryMatch(layer, path);
       if (matched === undefined) continue;
       const methods = layer.route?.methods;
       if (methods && !(methods._all || methods[method] || (method === 'head' && methods.get))) {
         continue;
       }
+      const hasPath = methods !== undefined || matched.path !== '';
       const inner = stackOf(layer.handle);
-      if (inner) walk(inner, path.slice(matched.length) || '/');
-      else steps.push({ layer, stack, hasPath: methods !== undefined || matched !== '' });
+      if (inner) walk(inner, path.slice(matched.path.length) || '/');
+      else steps.push({ layer, stack, hasPath, rest: path, params: matched.params });
     }
   };
   const appStack = appStackOf(req);
@@ -78,11 +91,11 @@ export function stepsFor(
   return steps;
 }
 
-function matchedText(layer: Layer, path: string): string | undefined {
+function tryMatch(layer: Layer, path: string): Matched | undefined {
   try {
     const matched = layer.match(path);
     if (!matched) return undefined;
-    return matched === true ? layer.path : matched.path;
+    return matched === true ? layer : matched;
   } catch {
     return undefined; // A broken escape, which Express answers with a 400.
   }

@@ -49,6 +49,11 @@ export class Entries<T> {
     }
     return found.length > 1 ? found.sort((a, b) => a.entry.order - b.entry.order) : found;
   }
+
+  /** False if no entry could match, whatever its values were allowed to hold. */
+  reachesValue(path: string): boolean {
+    return this.tree.reachesValue(path);
+  }
 }
 
 /** Paths whose values no entry's text can equal, so that each stands for all of its shape. */

@@ -37,6 +37,11 @@ export class Pattern {
     return path + this.ending || '/';
   }
 
+  /** A path of this shape that differs in the last character of the key's own text. */
+  get neighbour(): string {
+    return outlineOf(this.parts).replace(/[^/\0](?=[/\0]*$)/, VALUE);
+  }
+
   params(texts: readonly string[]): Record<string, string | string[]> {
     const params: Record<string, string | string[]> = {};
     this.values.forEach(({ type, name }, i) => {

@@ -40,9 +40,15 @@ export class Readings<T> {
     if (isPlain(path.whole)) {
       this.addRouted(this.asSent);
       this.addIndexFile(path);
-      return;
+    } else {
+      this.addRouted(this.withTidied());
+      this.addFiles();
     }
-    this.addRouted(this.withTidied());
+    if (this.required[0] === undefined) this.addSlashesInValue();
+  }
+
+  private addFiles(): void {
+    const { req, path } = this;
     // Connect takes `/files./a` to what is mounted at `/files`, as `/./a`.
     for (const spelling of req.app ? [path] : [path, respell(path, dropLastDots)]) {
       const file = respell(spelling, readAsFile);
@@ -60,7 +66,10 @@ export class Readings<T> {
     let list = this.required;
     for (const match of matches) {
       const spelling = this.spell(match);
-      const likeness = spelling === this.path.whole ? 'same' : this.app.compare(spelling);
+      const likeness =
+        spelling === this.path.whole
+          ? 'same'
+          : this.app.compare(spelling, match.base + match.entry.pattern.neighbour);
       if (likeness !== 'different') list.push(match);
       if (likeness === 'same') return;
       if (likeness === 'likely') list = this.optional;
@@ -111,13 +120,28 @@ export class Readings<T> {
     }
   }
 
+  /** The handler of `/files/:path` may be routed as `/files/*path`, and so take `/files/a/b`. */
+  private addSlashesInValue(): void {
+    const { base, relative, whole } = this.path;
+    const { entries } = this;
+    if (!entries.reachesValue(relative) && (base === '' || !entries.reachesValue(whole))) return;
+    const escaped = this.app.withValuesEscaped;
+    if (escaped === undefined) return;
+    const path = { base, relative: escaped.slice(base.length), whole: escaped };
+    const match = this.lookUp(respell(path, collapseSlashes)).at(0);
+    if (match === undefined) return;
+    this.required.splice(0, Infinity, match, ...this.required.filter(Boolean));
+    this.optional.push(undefined);
+  }
+
   /** Express 4's mounts swallow a doubled slash, and every router decodes its values. */
   private withTidied(): Located<T>[] {
-    const tidy = respell(this.path, (text) => collapseSlashes(normalizeEscapes(text)));
-    const more = this.lookUp(tidy).filter((match) => !this.matchesAsSent(match));
-    return [...this.asSent, ...more].sort(
-      (a, b) => b.base.length - a.base.length || a.entry.order - b.entry.order,
-    );
+    const collapsed = respell(this.path, collapseSlashes);
+    const matches = [...this.asSent];
+    for (const path of [collapsed, respell(collapsed, normalizeEscapes)]) {
+      matches.push(...this.lookUp(path).filter((a) => !matches.some((b) => a.entry === b.entry)));
+    }
+    return matches.sort((a, b) => b.base.length - a.base.length || a.entry.order - b.entry.order);
   }
 
   /** Those that match the relative path, and then those that match the whole one. */

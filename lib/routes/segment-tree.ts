@@ -58,6 +58,16 @@ export class SegmentTree<T> {
     this.root.collect(segmentsOf(path), 0, items);
     return items;
   }
+
+  /** Whether the path starts as some pattern does, up to that pattern's first value. */
+  reachesValue(path: string): boolean {
+    let branch: Branch<T> | undefined = this.root;
+    for (const segment of [...segmentsOf(path), '']) {
+      if (branch.margins.length > 0) return true;
+      if (!(branch = branch.children.get(segment))) break;
+    }
+    return false;
+  }
 }
 
 function segmentsOf(path: string): string[] {

@@ -296,3 +296,55 @@ describe.each(frameworks)('on %s', (_name, framework) => {
     expect((await (await client())(app, '/./paid/a.bin')).status).toBe(status);
   });
 });
+
+describe.each(expresses)('near misses on %s', (_name, express) => {
+  const [named, any] = express === express5 ? ['*path', '*splat'] : [':path(*)', '*'];
+  const end = (_req, res) => res.end();
+  async function charges(app, paths) {
+    const api = await listen(app);
+    const seen = [];
+    for (const path of paths) seen.push(Number((await api.get(path)).headers['x-quota-used'] ?? 0));
+    return seen;
+  }
+
+  test.each(['/', '/v1'])('a value with slashes gets its route’s entry, behind %s', async (at) => {
+    const prices = { '/v1/files/:path': 10, '/v1/refs/:ref/log': 20, '/v1/free/:path': 0 };
+    const router = express.Router().get(`/files/${named}`, end).get(`/refs/${any}/log`, end);
+    const app = express().use(at, gateFor('cost', prices));
+    app.use('/v1', router.get(`/free/${any}`, end));
+    const paths = ['files/a/b', 'files/a%20b/c/', 'files//', 'refs/a/log/log', 'free/a/b'];
+    const sent = paths.map((path) => `/v1/${path}`);
+    expect(await charges(app, sent)).toEqual([10, 10, 10, 20, 1]);
+  });
+
+  test('a value with slashes meets its schema, whole', async () => {
+    const params = { type: 'object', properties: { path: { const: 'a/b c' } } };
+    const routes = { 'GET /files/:path': { schema: { params } } };
+    const app = express().use(quotagate({ limit: 9, per: 'day', routes }));
+    const api = await listen(app.get(`/files/${named}`, end));
+    await api.get('/files/a/b%20c').expect(200);
+    await api.get('/files/a/b').expect(422);
+  });
+
+  test('a proxy or a catch-all does not stretch a value', async () => {
+    const app = express().use(gateFor('cost', { '/up/:id': 5, '/pets/:id': 6, '/:id': 7 }));
+    app.all(`/up/${any}`, end).get('/pets/:id', end).get(`/pets/${any}`, end).get(`/${any}`, end);
+    expect(await charges(app, ['/up/1/a', '/pets/1/a', '/b/1/a'])).toEqual([1, 1, 1]);
+  });
+
+  test('another spelling of a free file is not free at a catch-all', async () => {
+    for (const catchAll of [end, express.Router().get(`/${any}`, end)]) {
+      const app = express().use(gateFor('cost', { '/public/a.txt': 0, '/health': 0 }));
+      app.use(files(express)).get('/health', end).use(catchAll);
+      const paths = ['/public/a.txt', '/public/A.TXT', '/public/a.txt/', '/HEALTH', '/health/'];
+      expect(await charges(app, paths)).toEqual([0, 1, 1, 0, 0]);
+    }
+  });
+
+  test('a doubled slash and an escape together do not hide a value’s entry', async () => {
+    const app = express().use(gateFor('cost', { '/v1/users/me': 0, '/v1/users/:id': 9 }));
+    app.use('/v1', express.Router().get('/users/me', end).get('/users/:id', end));
+    // Only Express 4 routes it.
+    expect(await charges(app, ['/v1//users/%6De'])).toEqual([express === express5 ? 1 : 9]);
+  });
+});
