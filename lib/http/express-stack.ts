@@ -41,6 +41,11 @@ export function stackOf(handler: Handler | undefined): Layer[] | undefined {
   return typeof stack?.[0]?.match === 'function' ? stack : undefined;
 }
 
+/** Express hides an app that is mounted in another. */
+export function isHiddenApp(layer: Layer): boolean {
+  return layer.handle.name === 'mounted_app';
+}
+
 export function appStackOf(req: FrameworkRequest): Layer[] | undefined {
   return stackOf(req.app as Handler | undefined);
 }

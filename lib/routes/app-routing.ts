@@ -1,5 +1,5 @@
 import { METHODS } from 'node:http';
-import { stepsFor, type Step } from '../http/express-stack';
+import { isHiddenApp, stepsFor, type Step } from '../http/express-stack';
 import type { FrameworkRequest } from '../http/middleware';
 
 /** Whether a request reaches the handler that another spelling of its path reaches. */
@@ -33,8 +33,9 @@ export class AppRouting {
     const step = this.steps.find(isRoute);
     const route = step?.layer.route;
     if (step === undefined || typeof route?.path !== 'string') return undefined;
-    if (route.methods._all || Object.keys(route.methods).length === METHODS.length)
+    if (route.methods._all || Object.keys(route.methods).length === METHODS.length) {
       return undefined;
+    }
     let unnamed = 0;
     const filled = route.path
       .replace(/[{}]/g, '')
@@ -80,9 +81,8 @@ function isRoute({ layer }: Step): boolean {
   return layer.route !== undefined;
 }
 
-/** Express hides an app that is mounted in another. */
 function isApp({ layer }: Step): boolean {
-  return layer.handle.name === 'mounted_app';
+  return isHiddenApp(layer);
 }
 
 function hasMore(steps: Step[], than: Step[]): boolean {

@@ -60,6 +60,11 @@ describe.each(expresses)('behind a body schema on %s', (_name, express) => {
         'in a router',
         (app) => app.use('/hooks', express.Router().use(parser)).use(express.json(), signed),
       ],
+      ['in a mounted app', (app) => app.use('/hooks', express().post('/a', parser, signed))],
+      [
+        'two apps down',
+        (app) => app.use('/hooks', express().use('/a', express().use(slowly, parser, signed))),
+      ],
       ['for every path', (app) => app.use(slowly, parser, signed)],
     ])('%s gets the bytes that were signed', async (_where, mount) => {
       const api = await listen(mount(express().use(gateWith({ maxBody: '1mb', schema: event }))));
@@ -86,6 +91,13 @@ describe.each(expresses)('behind a body schema on %s', (_name, express) => {
     app.post('/hook', express.raw(options), signed);
     app.use(express.text(), express.json({ limit: 1 }), echo);
     const { url } = await listen(app);
+    expect((await post(url, '{"id":"a","more":1}')).body).toEqual({ id: 'a', seen: true });
+  });
+
+  test('express.json does nothing in a mounted app', async () => {
+    const inner = express().post('/hook', express.raw(options), signed);
+    inner.use(express.json({ limit: 1 }), echo);
+    const { url } = await listen(express().use(gateWith({ schema: event }), inner));
     expect((await post(url, '{"id":"a","more":1}')).body).toEqual({ id: 'a', seen: true });
   });
 

@@ -1,5 +1,12 @@
 import parseUrl from 'parseurl';
-import { appStackOf, stackOf, stepsFor, type ExpressRequest, type Layer } from '../express-stack';
+import {
+  appStackOf,
+  isHiddenApp,
+  stackOf,
+  stepsFor,
+  type ExpressRequest,
+  type Layer,
+} from '../express-stack';
 import type { FrameworkRequest } from '../middleware';
 import { isBytes, streamStateOf } from './facts';
 
@@ -13,14 +20,31 @@ const JSON_PARSER = 'jsonParser';
  * `express.raw()` or `express.text()` gets none.
  */
 export function markParsed(req: FrameworkRequest): void {
-  if (isBoundForByteParser(req)) return void req.once('end', () => acceptBytesOnly(req));
+  if (leaveToByteParser(req)) return;
+  if (parsersOf(req)?.hasHiddenApp) return markWhenAsked(req);
   Reflect.set(req, '_body', true); // For Express 4.
   streamStateOf(req).readable = false; // For Express 5.
 }
 
+/** A mounted app shows its parsers only once it has the request. */
+function markWhenAsked(req: FrameworkRequest): void {
+  let { app } = req;
+  let isLeft = false;
+  const mayParse = (): boolean => {
+    if (!isLeft && app !== req.app) [app, isLeft] = [req.app, leaveToByteParser(req)];
+    return isLeft;
+  };
+  defineUntilSet(req, '_body', () => !mayParse());
+  defineUntilSet(streamStateOf(req), 'readable', mayParse);
+}
+
+function leaveToByteParser(req: FrameworkRequest): boolean {
+  if (!parsersOf(req)?.hasByteParser || !isBoundForByteParser(req)) return false;
+  req.once('end', () => acceptBytesOnly(req));
+  return true;
+}
+
 function isBoundForByteParser(req: ExpressRequest): boolean {
-  const appStack = appStackOf(req);
-  if (appStack === undefined || !parserLayers(appStack).hasByteParser) return false;
   const path = parseUrl(req)?.pathname ?? '/';
   const steps = stepsFor(req, (req.baseUrl ?? '') + path, (inner) => parserLayers(inner).layers);
   const first = steps.at(0);
@@ -35,12 +59,22 @@ function isBoundForByteParser(req: ExpressRequest): boolean {
 /** The parser may yet pass the request over for its type, and leave it to `express.json()`. */
 function acceptBytesOnly(req: FrameworkRequest): void {
   const checked = req.body;
+  const accept = (parsed: unknown): unknown => (isBytes(parsed) ? parsed : checked);
+  defineUntilSet(req, 'body', () => checked, accept);
+}
+
+/** A field that `get` answers for, until it is set and becomes a plain one. */
+function defineUntilSet(
+  target: object,
+  name: string,
+  get: () => unknown,
+  accept = (value: unknown): unknown => value,
+): void {
   const property = { enumerable: true, configurable: true };
-  const set = (parsed: unknown): void => {
-    const value = isBytes(parsed) ? parsed : checked;
-    Object.defineProperty(req, 'body', { ...property, value, writable: true });
+  const set = (value: unknown): void => {
+    Object.defineProperty(target, name, { ...property, value: accept(value), writable: true });
   };
-  Object.defineProperty(req, 'body', { ...property, get: () => checked, set });
+  Object.defineProperty(target, name, { ...property, get, set });
 }
 
 interface ParserLayers {
@@ -48,15 +82,22 @@ interface ParserLayers {
   readonly total: number;
   readonly layers: Layer[];
   hasByteParser: boolean;
+  hasHiddenApp: boolean;
 }
 
 const picked = new WeakMap<Layer[], ParserLayers>();
+
+function parsersOf(req: FrameworkRequest): ParserLayers | undefined {
+  const appStack = appStackOf(req);
+  return appStack && parserLayers(appStack);
+}
 
 /** The few layers of a stack that lead to a parser, so that a request need not match them all. */
 function parserLayers(stack: Layer[]): ParserLayers {
   let found = picked.get(stack);
   if (found?.total === stack.length) return found;
-  picked.set(stack, (found = { total: stack.length, layers: [], hasByteParser: false }));
+  found = { total: stack.length, layers: [], hasByteParser: false, hasHiddenApp: false };
+  picked.set(stack, found);
   for (const layer of stack) {
     const inner = stackOf(layer.handle);
     const within = inner && parserLayers(inner);
@@ -66,6 +107,7 @@ function parserLayers(stack: Layer[]): ParserLayers {
       found.layers.push(layer);
     }
     found.hasByteParser ||= isByteParser;
+    found.hasHiddenApp ||= isHiddenApp(layer);
   }
   return found;
 }
