@@ -1,4 +1,5 @@
 import { after } from '../support/async';
+import { codedError } from '../support/errors';
 import type { BucketSelector } from './charging/bucket-selector';
 import type { GateConfig } from './charging/gate-config';
 import { writeHeaders } from './headers';
@@ -20,6 +21,7 @@ export function runGate(
   return function quotagate(req, res, next) {
     const state = stateOf(req, res);
     const gate = state.gateFor(config);
+    if (state.running === gate) return next(insideItself());
     const { hasPassed } = gate;
     const stages = hasPassed ? gate.selector !== selector && again : first;
     if (!stages) return next();
@@ -41,4 +43,9 @@ export function runGate(
       });
     });
   };
+}
+
+function insideItself(): Error {
+  const problem = 'a gate cannot be one of its own stages, where it would charge twice';
+  return codedError('QUOTAGATE_BAD_ORDER', `${problem}; put gate.route() after it`);
 }

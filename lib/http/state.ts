@@ -58,24 +58,26 @@ export class RequestState {
   ) {}
 
   gateFor(config: GateConfig): GateState {
-    for (const gate of this.gates) if (gate.config === config) return gate;
+    const { gates } = this;
+    for (let i = 0; i < gates.length; i++) if (gates[i].config === config) return gates[i];
     const gate = new GateState(config, (config.kind === 'meter' && this.format) || config.format);
     // An array that is pushed to gets room for 17, and most requests meet one gate.
-    this.gates = this.gates === NO_GATES ? [gate] : [...this.gates, gate];
+    this.gates = gates === NO_GATES ? [gate] : gates.concat(gate);
     return gate;
   }
 
   /** Nothing, if the request is skipped. Each `selectBucket` is for one gate only. */
   bucketFor(gate: GateState): MaybePromise<Bucket | undefined> {
     if (this.bucket !== undefined && gate.config.kind !== 'ceiling') {
-      [gate.selected, this.bucket] = [this.bucket, undefined];
+      gate.selected = this.bucket;
+      this.bucket = undefined;
     }
     return gate.selector?.select(forCallback(this.req), this.res, gate.selected);
   }
 
   /** Gives the gate a charge that is yet to be made or read. */
   openCharge(gate: GateState, bucket: Bucket): Charge {
-    const planRank = this.planRankIn(gate.config.limiter);
+    const planRank = gate.config.plans && this.planRankIn(gate.config.limiter);
     return (gate.charge = new Charge(gate.config, forCallback(this.req), bucket, planRank));
   }
 

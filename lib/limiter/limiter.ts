@@ -26,10 +26,10 @@ export class Limiter {
     const counters = new Array<Counter>(inputs.length);
     for (let i = 0; i < inputs.length; i++) {
       const input = inputs[i];
-      if (isTooCostly(input)) return this.refuseCost(inputs, nowMs, undefined);
       // Whatever has held the timer up, this process's own slots are never taken for lapsed.
       if (input.holder !== undefined) this.slotsOf(input).renewDue(nowMs);
-      counters[i] = counterOf(input, windowOf(input, nowMs), input.cost);
+      const counter = (counters[i] = counterOf(input, windowOf(input, nowMs), input.cost));
+      if (counter.cost > counter.limit) return this.refuseCost(inputs, nowMs, undefined);
     }
     const stored = store.counters.charge(counters, nowMs);
     if (!isPromise(stored)) return this.conclude(inputs, counters, stored, nowMs);

@@ -233,6 +233,13 @@ describe.each(frameworks)("the app's stages on %s", (_name, framework) => {
     },
   );
 
+  test('a gate among its own stages is an error, and charges nothing', async () => {
+    const gate = quotagate(daily);
+    const api = await serve(framework, gate.route({ stages: [gate.route({ cost: 2 })] }));
+    expect((await api.get('/').expect(500)).body.fault).toBe('QUOTAGATE_BAD_ORDER');
+    expect(await usedIn(gate)).toBe(0);
+  });
+
   test('a ceiling takes skip', async () => {
     const skip = (req) => req.url === '/inside';
     const api = await serve(

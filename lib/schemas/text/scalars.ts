@@ -1,7 +1,8 @@
 import { FRACTION, KIND } from '../json/kinds';
 
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
-const SHORT_INTEGER = /^\d{1,15}$/;
+/** A float keeps any 15 digits. */
+const SHORT_NUMBER = /^(?:\d{1,15}|\d{1,8}\.\d{1,7})$/;
 /** The most that `toPrecision` gives. */
 const MAX_DIGITS = 100;
 
@@ -31,7 +32,7 @@ export function scalarsIn(text: string, kinds: number): unknown[] {
 
 /** The number that `text` spells in decimal, unless a float would lose one of its digits. */
 function numberIn(text: string): number | undefined {
-  if (SHORT_INTEGER.test(text)) return Number(text);
+  if (SHORT_NUMBER.test(text)) return Number(text);
   if (!DECIMAL.test(text)) return undefined;
   const number = Number(text) + 0; // Makes -0 plain 0.
   const digits = significantDigits(text);

@@ -102,21 +102,22 @@ function lifetimeMs(window: Window, nowMs: number): number {
 }
 
 export function decode(operations: readonly Operation[], reply: unknown): Outcomes<ChargeResult> {
+  if (typeof reply === 'number') return [{ charged: true, used: [reply] }];
   // A client may be set to give numbers as text, or text as bytes.
-  const numbers = typeof reply === 'number' ? [reply] : String(reply).split(' ').map(Number);
-  if (numbers.length === 1) return [{ charged: true, used: numbers }];
+  const words = String(reply).split(' ');
+  if (words.length === 1) return [{ charged: true, used: [+words[0]] }];
   let at = 1;
-  const tally = ({ window }: Counter): Tally => {
-    const width = TALLY_WIDTH[window.algorithm];
-    return width === 1 ? numbers[at++] : numbers.slice(at, (at += width));
-  };
   return operations.map(({ kind, counters }) => {
-    const status = numbers[at++];
-    if (status === STATUS.unreadable) return unreadableRejection(counters[numbers[at++]]);
+    const status = +words[at++];
+    if (status === STATUS.unreadable) return unreadableRejection(counters[+words[at++]]);
     if (status === STATUS.overflow) {
-      return overflowRejection(counters[numbers[at++]], Number.MAX_SAFE_INTEGER);
+      return overflowRejection(counters[+words[at++]], Number.MAX_SAFE_INTEGER);
     }
-    const used = kind === 'charge' || kind === 'read' ? counters.map(tally) : [];
+    const used: Tally[] = [];
+    for (let i = 0; (kind === 'charge' || kind === 'read') && i < counters.length; i++) {
+      const width = TALLY_WIDTH[counters[i].window.algorithm];
+      used.push(width === 1 ? +words[at++] : words.slice(at, (at += width)).map(Number));
+    }
     return { charged: status === STATUS.done, used };
   });
 }
