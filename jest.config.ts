@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import type { Config } from 'jest';
 
 const config: Config = {
@@ -7,6 +8,8 @@ const config: Config = {
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'test/tsconfig.json' }] },
   globalSetup: '<rootDir>/test/support/find-servers.js',
   testTimeout: 30_000,
+  // The long suites mostly wait for servers, so even two cores have room for three.
+  maxWorkers: Math.max(3, availableParallelism() - 1),
 };
 
 export default config;
