@@ -11,7 +11,7 @@ const SECTIONS = {
   customers: './sections/customers',
   memory: './sections/memory',
   redis: './sections/redis',
-  postgres: './postgres',
+  postgres: './sections/postgres',
   throughput: './sections/throughput',
   heap: './sections/heap',
   json: './sections/json',

@@ -6,6 +6,7 @@
 //   keys        how many values the X-Key header takes. Default: 1
 //   onRedis     whether to start a Redis, whose port `setUp` gets
 //   untilClose  times to the response's 'close', not its 'prefinish', for work done after the answer
+//   isWhole     gives the whole time, for answers that can take less than the route's own
 //   bounds      as for report()
 //   contenders  by name, each with:
 //     setUp({ redisPort })  gives its stack of middleware
@@ -55,12 +56,14 @@ async function compare(options, timed) {
     await sendEach(timed);
     connection.close();
     const [bareUs, ...totalsUs] = (await server.round()).mediansUs;
-    const added = Object.keys(comparison.contenders).map((name, i) => [name, totalsUs[i] - bareUs]);
+    const { contenders, isWhole } = comparison;
+    const lessUs = isWhole ? 0 : bareUs;
+    const times = Object.keys(contenders).map((name, i) => [name, totalsUs[i] - lessUs]);
     return report({
       title,
       unit: 'µs',
-      values: Object.fromEntries(added),
-      note: `added to the ${bareUs.toFixed(2)} µs of the route alone`,
+      values: Object.fromEntries(times),
+      note: `${isWhole ? 'in place of' : 'added to'} the ${bareUs.toFixed(2)} µs of the route alone`,
       bounds: comparison.bounds,
     });
   } finally {

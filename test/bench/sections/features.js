@@ -91,6 +91,7 @@ const withMetrics = ({ limits, isOn }) => ({
 
 const comparisons = {
   'A 429': {
+    isWhole: true,
     contenders: {
       ...byName(LIBRARIES, (limiter) => spent(() => openLimiter({ limiter, limit: 1 }))),
       "quotagate, a plan's quota among ten limits": spent(gateWithPlans),

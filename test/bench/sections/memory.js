@@ -5,8 +5,8 @@ const { mapValues } = require('../harness/numbers');
 const { report } = require('../harness/report');
 
 async function compare({ title, limits, bounds }) {
-  const contenders = byName(WITH_BARE_MAP, (limiter) => cpuJob({ limiter, limits, count: 20_000 }));
-  const results = await compareCpu(contenders, { rounds: 11 });
+  const contenders = byName(WITH_BARE_MAP, (limiter) => cpuJob({ limiter, limits, count: 50_000 }));
+  const results = await compareCpu(contenders, { rounds: 15 });
   return report({ title, unit: 'µs', values: mapValues(results, ({ cpuUs }) => cpuUs), bounds });
 }
 

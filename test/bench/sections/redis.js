@@ -5,7 +5,7 @@ const { mapValues } = require('../harness/numbers');
 const { connectRedis, withRedis } = require('../harness/redis-server');
 const { report } = require('../harness/report');
 
-const LOAD = { limits: 3, count: 10_000, callers: 64 };
+const LOAD = { limits: 3, count: 20_000, callers: 64 };
 
 async function roundWithStatistics(worker, admin) {
   await admin.call('CONFIG', 'RESETSTAT');
@@ -22,7 +22,7 @@ async function compare(redisPort) {
   const admin = await connectRedis(redisPort);
   const contenders = byName(LIBRARIES, (limiter) => cpuJob({ limiter, redisPort, ...LOAD }));
   const runRound = (worker) => roundWithStatistics(worker, admin);
-  const results = await compareCpu(contenders, { rounds: 5, runRound }).finally(() =>
+  const results = await compareCpu(contenders, { rounds: 9, runRound }).finally(() =>
     admin.disconnect(),
   );
   const column = (field) => mapValues(results, (result) => result[field]);

@@ -11,7 +11,7 @@ const { interleave } = require('../harness/workers');
 
 const SERVERS = ['none', 'quotagate', 'express-rate-limit', 'rate-limiter-flexible'];
 const CALLERS = 64;
-const REQUESTS_EACH = 64;
+const REQUESTS_EACH = 100;
 
 const jobs = {
   /** Serves until it is ended. A round gives the port; the load comes from the parent. */
@@ -54,7 +54,7 @@ async function compare({ title, redisPort, runs, bound }) {
   const shares = [];
   const barePerSec = [];
   for (let i = 0; i < runs; i++) {
-    const { none, ...results } = await interleave(servers, { rounds: 3, runRound: flood });
+    const { none, ...results } = await interleave(servers, { rounds: 5, runRound: flood });
     shares.push(mapValues(results, ({ perSec }) => perSec / none.perSec));
     barePerSec.push(none.perSec);
   }
@@ -74,7 +74,7 @@ const run = async () => [
     compare({
       title: 'Throughput with three limits on Redis',
       redisPort,
-      runs: 3,
+      runs: 5,
       bound: { atLeast: 0.8, aim: 0.9 },
     }),
   )),

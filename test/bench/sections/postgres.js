@@ -5,8 +5,8 @@ const { Pool } = require('pg');
 const { quotagate } = require('quotagate');
 const { postgresStore } = require('quotagate/postgres');
 const { RateLimiterPostgres } = require('rate-limiter-flexible');
-const { hasPostgres, startPostgres } = require('../support/servers');
-const { postgresAt } = require('../support/stores');
+const { hasPostgres, startPostgres } = require('../../support/servers');
+const { postgresAt } = require('../../support/stores');
 
 const LIMIT = 1e9;
 const WINDOWS_SEC = [900, 3600, 86_400];
