@@ -1,7 +1,7 @@
 import { availableParallelism } from 'node:os';
-import type { Config } from 'jest';
 
-const config: Config = {
+/** @type {import('jest').Config} */
+const config = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
   // Tests import 'quotagate' by name, so they run the built package through its `exports`.
