@@ -1,3 +1,4 @@
+import { lengthMs } from '../counters/algorithms';
 import type { LimitResult } from '../limiter/decision';
 import { fallsToMs } from '../limiter/results';
 import { resets } from '../limiter/usage';
@@ -14,7 +15,7 @@ export function ietfItems(result: LimitResult, nowMs: number): [policy: string, 
   const standing = `${name};r=${integer(remaining)}`;
   if (!resets(input.limit)) return [policy, standing];
   // A token bucket's window is the time that it takes to fill.
-  const windowMs = (window.endMs - window.startMs) * (input.max > 0 ? capacity / input.max : 1);
+  const windowMs = lengthMs(window) * (input.max > 0 ? capacity / input.max : 1);
   const moreInMs = fallsToMs(tally, window, Math.max(0, Math.min(used, capacity) - 1)) - nowMs;
   return [
     `${policy};w=${integer(Math.max(1, windowMs / 1000))}`,

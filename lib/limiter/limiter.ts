@@ -1,5 +1,5 @@
 import { lengthMs } from '../counters/algorithms';
-import type { Counter, Window } from '../counters/counter';
+import { unlimited, type Counter, type Window } from '../counters/counter';
 import type { StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
 import type { OutagePolicy } from '../stores/store-options';
@@ -65,7 +65,7 @@ export class Limiter {
     const inputs = before.results.map(({ input }) => input);
     const counters = before.results.map((result, i) => {
       const cost = result.wouldRefuse ? 0 : Math.max(0, trueCosts[i] - totalHeld(result));
-      return { ...counterOf(inputs[i], windowOf(inputs[i], nowMs), cost), limit: Infinity };
+      return unlimited(counterOf(inputs[i], windowOf(inputs[i], nowMs), cost));
     });
     if (counters.every(({ cost }) => cost === 0)) return this.lower(before, trueCosts, true);
     return after(this.store.counters.add(counters, nowMs), (stored) =>

@@ -5,7 +5,7 @@ import { boundedKey } from '../counters/key';
 
 const NOTHING_EARLIER: readonly Held[] = [];
 
-export function capacityOf({ max, burst }: LimitInput): number {
+function capacityOf({ max, burst }: LimitInput): number {
   return max === 0 || max === Infinity ? max : (burst ?? max);
 }
 

@@ -21,7 +21,7 @@ const WILDCARD_SAMPLES = [1, 2, 64].map((depth) => Array(depth).fill(VALUE).join
 
 /** A table's entries in order. Express's own library decides each match. */
 export class Entries<T> {
-  size = 0;
+  private size = 0;
   private readonly tree = new SegmentTree<Entry<T>>();
 
   add(key: string, value: T): void {

@@ -28,7 +28,6 @@ export class RouteTable<T> {
   }
 
   find(req: FrameworkRequest): Found<T> | undefined | typeof AMBIGUOUS {
-    if (this.entries.size === 0) return undefined;
     const path = pathOf(req);
     if (misleadsMounts(req, path)) return AMBIGUOUS;
     const { required, optional } = new Readings(this.entries, req, path);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { digest, GRACE_MS, type Counter, type Window } from '../counters/counter';
-import { emptyAtMs, steppedBack, type Stored } from '../counters/stored';
+import { isWindowless } from '../counters/series';
+import { emptyAtMs, expiryMs, steppedBack, type Stored } from '../counters/stored';
 
 const MIN_SHARED_COUNTERS = 65_536;
 /** V8 copies shorter strings by itself. */
@@ -77,8 +78,7 @@ export class TallyTable {
   hasRoom(window: Window, nowMs: number, maxKeys = this.maxKeys): boolean {
     const page = this.pages.get(window.id);
     if (page === undefined || page.own.size < maxKeys) return true;
-    const expiresAlone = window.algorithm === 'token-bucket' || window.algorithm === 'concurrent';
-    if (expiresAlone) dropEmpty(page, window, nowMs, SEARCH_LENGTH);
+    if (isWindowless(window.algorithm)) dropEmpty(page, window, nowMs, SEARCH_LENGTH);
     return page.own.size < maxKeys;
   }
 
@@ -101,7 +101,7 @@ export class TallyTable {
       return void (sharedName ? page?.shared?.delete(sharedName) : page?.own.delete(key));
     }
     const isCount = typeof stored === 'number';
-    const expiresMs = isCount ? this.expiryOf(window) : emptyAtMs(stored, window) + GRACE_MS;
+    const expiresMs = isCount ? this.expiryOf(window) : expiryMs(stored, window);
     const page = this.keep(window.id, expiresMs);
     if (sharedName) (page.shared ??= new Map()).set(sharedName, stored);
     else page.own.set(isNew ? detached(key) : key, stored);

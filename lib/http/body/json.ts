@@ -1,6 +1,7 @@
 import { constants } from 'node:buffer';
 import { TextDecoder } from 'node:util';
 import { parse as parseContentType } from 'content-type';
+import { isJsonType } from '../../schemas/media-types';
 import type { RefusalReason } from '../../support/refusal';
 import type { FrameworkRequest } from '../middleware';
 import type { RequestState } from '../state';
@@ -92,7 +93,7 @@ function parse(req: FrameworkRequest, bytes: Buffer, reading: JsonReading, done:
 function decoderFor(header = '', { anyType }: JsonReading): TextDecoder | RefusalReason {
   if (header === 'application/json') return UTF8;
   const { type, parameters } = parseContentType(header);
-  if (!anyType && type !== 'application/json' && !type.endsWith('+json')) return NOT_JSON;
+  if (!anyType && !isJsonType(type)) return NOT_JSON;
   const charset = parameters.charset?.toLowerCase() || 'utf-8';
   try {
     return charset === 'utf-8' ? UTF8 : new TextDecoder(charset, { fatal: true });

@@ -54,7 +54,7 @@ function badSettle(problem: string): Error {
   return codedError('QUOTAGATE_BAD_COST', `settle ${problem}`);
 }
 
-export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): Lookup[] {
+export function costLookups(cost: Cost, limits: readonly Limit[]): Lookup[] {
   const lookup = (value: OneCost, indexes: readonly number[]): Lookup => ({
     ask: typeof value === 'number' ? () => value : (req) => value(req),
     take(answer, inputs) {
@@ -62,7 +62,6 @@ export function costLookups(cost: Cost | undefined, limits: readonly Limit[]): L
       throw codedError('QUOTAGATE_BAD_COST', `cost gave ${show(answer)}, not ${COST_FORM}`);
     },
   });
-  if (cost === undefined) return [];
   const indexes = [...limits.keys()].filter((i) => hasCost(limits[i]));
   if (typeof cost !== 'object') return [lookup(cost, indexes)];
   return limits.flatMap(({ name }, i) =>

@@ -1,5 +1,6 @@
 import { lengthMs } from '../../counters/algorithms';
 import { counterId, withCost, type Counter } from '../../counters/counter';
+import { isWindowless } from '../../counters/series';
 import type { LocalFallback } from './local-fallback';
 
 interface Change {
@@ -76,7 +77,7 @@ export class Unsynced {
   private due({ counter, atMs }: Change, nowMs: number): number {
     const { window, cost } = counter;
     if (cost > 0) return this.local.stillHeld(counter, nowMs);
-    const runsOut = isSlot(counter) || window.algorithm === 'token-bucket';
+    const runsOut = isWindowless(window.algorithm);
     return nowMs < (runsOut ? atMs + lengthMs(window) : window.expiresMs) ? cost : 0;
   }
 }

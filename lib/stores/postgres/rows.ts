@@ -1,6 +1,7 @@
 import { usedOf, type BucketTally } from '../../counters/algorithms';
 import { counterId, plainKey, type Counter, type Tally } from '../../counters/counter';
 import { Leases } from '../../counters/leases';
+import { isWindowless } from '../../counters/series';
 import {
   admits,
   afterCharge,
@@ -92,7 +93,7 @@ export class Rows {
     return counters.map((counter, i) => {
       const { window, key, cost } = counter;
       const row = this.row(ids[i]);
-      const isCount = window.algorithm === 'calendar' || window.algorithm === 'sliding';
+      const isCount = !isWindowless(window.algorithm);
       if (kind === 'charge' && isCount && cost > 0) {
         row.count = Math.min(row.count + cost, Number.MAX_SAFE_INTEGER);
         row.lifeMs = Math.max(row.lifeMs, window.expiresMs - nowMs);
