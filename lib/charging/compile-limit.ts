@@ -50,7 +50,9 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   const max = concurrent ?? options.limit;
   checkAmount(max, `${where}: ${concurrent === undefined ? 'limit' : 'concurrent'}`, gate.plans);
   if (overage !== undefined) checkAmount(overage, `${where}: overage`, gate.plans);
-  const windows = compileWindows([gate.store.gateName, name], options, where);
+  const { storedAs = name } = options;
+  checkName(storedAs, `${where}: storedAs`);
+  const windows = compileWindows([gate.store.gateName, storedAs], options, where);
   const { series } = windows;
   checkCallbacks({ key, shardBy, refundWhen }, `${where}: `);
   if (whenStoreFails !== undefined) {
@@ -99,6 +101,7 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   const limit: GateLimit = {
     ...windows,
     name,
+    storedAs,
     options,
     isShadow: shadow,
     unit: unit?.toLowerCase(),

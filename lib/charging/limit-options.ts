@@ -70,6 +70,8 @@ export interface LimitFields<Plan extends string = string> {
    * It must always be the same for one key. Default: the key.
    */
   shardBy?: Callback<string | number>;
+  /** The name under which counts and overrides are stored, so that a rename keeps them. Default: the limit's. */
+  storedAs?: string;
   /** A few words for the limits page, such as "Shared by all keys of an account". */
   description?: string;
 }
@@ -95,5 +97,6 @@ export const LIMIT_FIELDS = [
   'thresholds',
   'shadow',
   'shardBy',
+  'storedAs',
   'description',
 ] as const satisfies readonly (keyof LimitOptions)[];

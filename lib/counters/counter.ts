@@ -77,8 +77,18 @@ export interface Hold {
 
 /** What a store keeps beside a count, for as long as it keeps the count. */
 export interface PeriodRecord {
-  /** A billed limit's highest amount at any charge in the period. May be `Infinity`. */
+  /**
+   * Billed limits only, and may be `Infinity`. In a charge, the limit that is in force. As stored,
+   * the usage that is included, so that the overage is `max(0, used - limit)`.
+   */
   readonly limit?: number;
+  /** In a charge only: the most overage that the limit allows. Default: 0. */
+  readonly cap?: number;
+  /**
+   * Chosen by the store when it makes a billed record, and so different after a reset. A refund
+   * brings the stamp that its charge saw, and takes nothing off a count that has another.
+   */
+  readonly stamp?: number;
   readonly startMs: number;
   readonly endMs: number;
   /** The caller's key as the app gave it, where the counter's id holds only a hash of it. */

@@ -107,6 +107,7 @@ function recordOf(input: LimitInput, window: Window, bounded: string): PeriodRec
   if (!isHashed && !limit.outage.isBilled) return limit.records === 'all' ? window : undefined;
   return {
     limit: limit.outage.isBilled ? input.max : undefined,
+    cap: input.overage,
     startMs: window.startMs,
     endMs: window.endMs,
     key: isHashed ? key : undefined,

@@ -6,6 +6,8 @@ import type { StoreDecision } from '../stores/gate-store';
 /** What is the same for all callers of a limit. */
 export interface Limit {
   readonly name: string;
+  /** The name under which its counts and overrides are stored. */
+  readonly storedAs: string;
   /** A quota is per day or longer, and a rate is per anything shorter. */
   readonly kind: 'rate' | 'quota' | 'lifetime' | 'concurrent';
   /** Counts as if enforced, but refuses nobody. */
