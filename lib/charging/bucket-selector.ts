@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { DAY_MS, parseDuration, type Duration } from '../counters/period';
+import { DAY_MS, parseAnyDuration, type Duration } from '../counters/period';
 import { after, type MaybePromise } from '../support/async';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import { codedError, show, showAll } from '../support/errors';
@@ -101,7 +101,7 @@ export class BucketSelector {
 
 export function parseMaxWait(maxWait: unknown, option: string): number | undefined {
   if (maxWait === undefined || maxWait === 0) return undefined;
-  const maxWaitMs = parseDuration(maxWait, option);
+  const maxWaitMs = parseAnyDuration(maxWait, option);
   assertOption(maxWaitMs <= DAY_MS, option, 'at most a day', maxWait);
   return maxWaitMs;
 }

@@ -1,6 +1,10 @@
+import { optionError } from '../support/errors';
 import { assertOption, isWhole } from '../support/options';
 
-/** A length of time: milliseconds, or text such as `'500ms'`, `'10s'`, `'15m'`, `'6h'` or `'7d'`. */
+/**
+ * A length of time, such as `'500ms'`, `'10s'`, `'15m'`, `'6h'` or `'7d'`. A number is milliseconds,
+ * and must be a multiple of 1,000 everywhere but in `maxWait`.
+ */
 export type Duration =
   number | `${number}${'ms' | 's' | 'm' | 'h' | 'd'}` | 'second' | 'minute' | 'hour' | 'day';
 
@@ -16,7 +20,16 @@ export const MEAN_MONTH_MS = 30.436_875 * DAY_MS;
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS };
 const MAX_DURATION_MS = 1e7 * DAY_MS;
 
+/** Refuses a number such as 60 or 3600, which was most likely meant as seconds. */
 export function parseDuration(given: unknown, option: string, alsoAllowed = ''): number {
+  const ms = parseAnyDuration(given, option, alsoAllowed);
+  if (typeof given !== 'number' || ms % 1000 === 0) return ms;
+  const fix = `write '${ms}s' for seconds, or '${ms}ms' for milliseconds`;
+  throw optionError(`${option} is ${ms}, which needs a unit; ${fix}`);
+}
+
+/** Takes any number of milliseconds. */
+export function parseAnyDuration(given: unknown, option: string, alsoAllowed = ''): number {
   const text = typeof given === 'string' ? given : '';
   const spelt = /^(second|minute|hour|day)$/.test(text) ? `1${text[0]}` : text;
   const match = /^(\d{1,15})(ms|[smhd])$/.exec(spelt);

@@ -86,6 +86,42 @@ test.each([
   expect(make).toThrow(fix);
 });
 
+describe('a length given as a number', () => {
+  const lockout = {
+    attempts: 3,
+    within: '1m',
+    lockFor: '1m',
+    failed: () => true,
+    keys: { id: () => 'a' },
+  };
+  const stored = () => ({ name: 'api', store: memoryStore() });
+  const uses = Object.entries({
+    per: (per) => quotagate({ limit: 1, per }),
+    keep: (keep) => quotagate({ ...stored(), limit: 1, per: 'day', keep }),
+    lease: (lease) => quotagate({ concurrent: 1, lease }),
+    within: (within) => quotagate(one).lockout('login', { ...lockout, within }),
+    lockFor: (lockFor) => quotagate(one).lockout('login', { ...lockout, lockFor }),
+    async for(length) {
+      const gate = quotagate({ ...one, ...stored(), key: () => 'a', overrides: true });
+      await gate.override('default', 'a', { limit: 5, for: length }).finally(() => gate.close());
+    },
+  });
+
+  test.each(uses)('%s takes only whole seconds, and offers both units', async (option, use) => {
+    for (const length of [60, 400, 3600, 86_400]) {
+      await expect(async () => use(length)).rejects.toThrow(
+        new RegExp(`${option} is ${length}, .*'${length}s'.*'${length}ms'`),
+      );
+    }
+    await use(60_000);
+    await use('3600ms');
+  });
+
+  test('maxWait takes any milliseconds', () => {
+    expect(quotagate({ ...one, maxWait: 250 }).describe().defaults.maxWaitMs).toBe(250);
+  });
+});
+
 test.each([
   [100, 100],
   ['100b', 100],

@@ -125,7 +125,7 @@ test('the page describes reserving, spilling, waiting, blocks and the headers of
     overrides: true,
     headers: 'ietf-6',
     limits: {
-      rate: { limit: 5, per: 500 },
+      rate: { limit: 5, per: '500ms' },
       slow: { limit: 50, per: 15 * 60_000 },
       tokens: { ...tokens, limit: 1000, per: 'month', spillTo: 'credits' },
       credits: { ...tokens, limit: 50, per: 'lifetime' },
