@@ -19,7 +19,7 @@ export interface Store {
   charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
 
   /** Takes each counter's `cost` off it, stopping at 0. */
-  refund(counters: readonly Counter[], nowMs: number): MaybePromise<RefundResult | void>;
+  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown>;
 
   /** What each counter holds, in order. */
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[]>;
@@ -83,6 +83,41 @@ export interface Store {
   /** Ends the connections that the store itself opened. A later call may open them again. */
   close?(): MaybePromise<void>;
 }
+
+/**
+ * What the gate may find in a store, beyond the public interface. Only the bundled stores have these
+ * methods, and a custom store gets them from `rowStore`.
+ */
+export interface InternalStore extends Store {
+  charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
+
+  /**
+   * `read`, with each counter's reserved room and period record. A store that has this method also
+   * follows a counter's `spills`, `hold` and `period`, by the rules in counters/charge.ts. Other
+   * stores are never given those fields.
+   */
+  inspect?(counters: readonly Counter[], nowMs: number): MaybePromise<Reading>;
+
+  /**
+   * Gives each counter that matches once, in any order. Each page, which may be empty, takes a
+   * short time and little memory. `read` and `reset` must accept the counters that were listed.
+   */
+  list?(query: ListQuery, nowMs: number): AsyncIterable<readonly ListedCounter[]>;
+
+  /** Sets or removes one override. Gives false, and changes nothing, if there is no room for it. */
+  writeOverride?(gate: string, change: OverrideChange, nowMs: number): MaybePromise<boolean>;
+
+  /** A gate's overrides. `texts` may be left out if `version` is the one that the gate knows. */
+  readOverrides?(
+    gate: string,
+    knownVersion: string | undefined,
+    nowMs: number,
+  ): MaybePromise<StoredOverrides>;
+}
+
+/** For an error that says a store lacks a feature. */
+export const USE_A_FULL_STORE =
+  'use memoryStore, sqliteStore, redisStore, postgresStore or rowStore';
 
 /** Each list has one item for each counter, in order. */
 export interface ChargeResult extends Reading {
