@@ -4,7 +4,7 @@ const fs = require('node:fs');
 const path = require('node:path');
 const { transformSync } = require('esbuild');
 
-const COMMIT = '457fceb';
+const COMMIT = 'ec1df04';
 const ROOT = path.join(__dirname, '../..');
 
 const git = (...args) =>
