@@ -3,6 +3,7 @@
 import { lengthMs, usedOf } from './algorithms';
 import type { Counter, PeriodRecord, Tally } from './counter';
 import { Leases } from './leases';
+import { recordAfterCharge, wasReset } from './period-record';
 import { afterCharge, afterRefund, tallyOf, type Stored } from './stored';
 
 /** A counter, with what a store has for it. The functions below change it in place. */
@@ -38,28 +39,34 @@ export interface ChargePlan {
  * Gives nothing unless every chain has room for its cost and its weight, beside what others have
  * reserved. The cost fills the counters in order, whoever has reserved their room, and the weight
  * then takes the first room that is still free. The last counter takes whatever is left of either.
+ * Either may enter at any counter, and can use only the room from there on.
  */
 export function planCharge(states: readonly CounterState[], nowMs: number): ChargePlan | undefined {
   const added = new Array<number>(states.length);
   const weights = new Array<number>(states.length);
-  let [cost, weight, free] = [0, 0, 0];
+  let [cost, weight] = [0, 0];
+  // Below 0, others hold more than is left so far, and need that much of the next counter.
+  let free = 0;
+  // The same, if no counter's spare room makes up for a later one's lack. It is never above 0.
+  let lacking = 0;
   for (let i = 0; i < states.length; i++) {
     const { counter, holds } = states[i];
     const { hold, spills } = counter;
     const room = roomIn(states[i], nowMs);
     const reserved = hold && holds ? holds.count(nowMs) - holds.weightOf(hold.holder, nowMs) : 0;
+    if (counter.cost > 0 || hold?.weight) free = lacking;
     cost += counter.cost;
     weight += hold?.weight ?? 0;
     added[i] = spills ? Math.min(cost, room) : cost;
-    // Below 0, others hold more than is left so far, and need that much of the next counter.
-    free += room - added[i] - reserved;
-    weights[i] = spills ? Math.min(weight, Math.max(0, free)) : weight;
+    const spare = room - added[i] - reserved;
+    weights[i] = spills ? Math.min(weight, Math.max(0, free + spare)) : weight;
     cost -= added[i];
     weight -= weights[i];
-    free -= weights[i];
+    free += spare - weights[i];
+    lacking = Math.min(0, lacking + spare - weights[i]);
     if (spills) continue;
     if (free < 0) return undefined;
-    free = 0;
+    free = lacking = 0;
   }
   return { added, weights };
 }
@@ -79,16 +86,20 @@ export function applyCharge(
 ): void {
   for (let i = 0; i < states.length; i++) {
     const state = states[i];
-    const { counter } = state;
-    state.stored = afterCharge(state.stored, counter, added[i], nowMs);
-    if (counter.period && added[i] > 0) state.period = raised(state.period, counter.period);
+    const { counter, stored } = state;
+    if (counter.period && added[i] > 0) {
+      const used = typeof stored === 'number' ? stored : 0;
+      state.period = recordAfterCharge(state.period, counter.period, used, added[i]);
+    }
+    state.stored = afterCharge(stored, counter, added[i], nowMs);
     setHold(state, weights[i], nowMs);
   }
 }
 
 /** Takes the cost off, and ends the request's slot or hold. Chains play no part in it. */
 export function applyRefund(state: CounterState, nowMs: number): void {
-  state.stored = afterRefund(state.stored, state.counter, nowMs);
+  const { counter, stored, period } = state;
+  if (!wasReset(period, counter.period)) state.stored = afterRefund(stored, counter, nowMs);
   if (state.stored === undefined) state.period = undefined;
   setHold(state, 0, nowMs);
 }
@@ -110,11 +121,6 @@ export function readingOf(states: readonly CounterState[], nowMs: number): Readi
 
 function tallyIn({ stored, counter, previous }: CounterState, nowMs: number): Tally {
   return tallyOf(stored, counter, nowMs, previous);
-}
-
-/** A period keeps its first record, except that a higher limit replaces the record. */
-function raised(kept: PeriodRecord | undefined, given: PeriodRecord): PeriodRecord {
-  return kept && (kept.limit ?? -1) >= (given.limit ?? -1) ? kept : given;
 }
 
 function setHold(state: CounterState, weight: number, nowMs: number): void {

@@ -9,6 +9,7 @@ import {
   type ListedCounter,
   type ListQuery,
   type OverrideChange,
+  type InternalStore,
   type Store,
   type StoredOverrides,
 } from './store';
@@ -42,7 +43,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store {
   return new MemoryStore(new TallyTable(maxKeys), whenFull);
 }
 
-export class MemoryStore implements Store {
+export class MemoryStore implements InternalStore {
   readonly algorithms: readonly AlgorithmName[] = ['sliding', 'token-bucket', 'concurrent'];
 
   /** By gate, and then by id. */

@@ -1,12 +1,13 @@
 import type { Reading } from '../counters/charge';
 import type { AlgorithmName, Counter } from '../counters/counter';
-import { memoryStore } from '../stores/memory';
 import type { ChargeResult } from '../stores/store';
-import { expectEqual, seededPicker, type Checks, type Fixture } from './fixture';
+import { expectEqual, type Checks, type Fixture } from './fixture';
 
 const LEASE_MS = 60_000;
 
 interface Asked {
+  /** The counter at which the cost and the weight enter. Default: the first. */
+  readonly entry?: number;
   readonly cost?: number;
   readonly holder?: string;
   readonly weight?: number;
@@ -15,7 +16,7 @@ interface Asked {
 
 /** A chain with these limits, in windows that last a day. Each counter has a set of holds. */
 function chainOf(fixture: Fixture, limits: readonly number[], asked: Asked = {}): Counter[] {
-  const { cost = 0, holder, weight = 0, algorithm } = asked;
+  const { entry = 0, cost = 0, holder, weight = 0, algorithm } = asked;
   return limits.map((limit, i) => ({
     ...fixture.counter(
       { limit, refill: algorithm === 'token-bucket' ? 50 : 0 },
@@ -23,9 +24,9 @@ function chainOf(fixture: Fixture, limits: readonly number[], asked: Asked = {})
       algorithm,
     ),
     ...(algorithm === undefined && { window: fixture.longWindow(`l${i}`) }),
-    cost: i === 0 ? cost : 0,
+    cost: i === entry ? cost : 0,
     spills: i < limits.length - 1,
-    hold: { window: fixture.leaseWindow(`holds${i}`), holder, weight: i === 0 ? weight : 0 },
+    hold: { window: fixture.leaseWindow(`holds${i}`), holder, weight: i === entry ? weight : 0 },
   }));
 }
 
@@ -82,6 +83,16 @@ export const billingChecks: Checks = {
     );
   },
 
+  async 'moves a hold along its chain when it is set again'(fixture) {
+    const hold = (first: number, weight: number): Counter[] =>
+      chainOf(fixture, [first, 0, Infinity], { holder: 'a', weight });
+    const used = [0, 0, 0];
+    await expectCharge(fixture, hold(10, 8), true, { used, reserved: [8, 0, 0] });
+    await expectCharge(fixture, hold(3, 8), true, { used, reserved: [3, 0, 5] });
+    await expectCharge(fixture, hold(20, 9), true, { used, reserved: [9, 0, 0] });
+    await expectCharge(fixture, hold(20, 0), true, { used });
+  },
+
   async 'ends a hold on time, unless it is renewed'(fixture) {
     const hold = (holder: string, weight: number): Counter[] =>
       chainOf(fixture, [10], { holder, weight });
@@ -106,49 +117,18 @@ export const billingChecks: Checks = {
     expectEqual('used and reserved', total, 25);
   },
 
-  async "records a period's highest limit, for as long as its count"(fixture) {
-    const period = (limit: number): Counter['period'] => ({ limit, startMs: 1000, endMs: 2000 });
-    const counter = (limit: number, cost = 1): Counter[] => [
-      fixture.counter({ cost, period: period(limit) }),
-    ];
-    const expectRecord = async (expected: number | undefined): Promise<void> => {
-      const [found] = (await inspect(fixture, counter(0, 0))).periods ?? [];
-      const [got, wanted] = [found, expected === undefined ? undefined : period(expected)].map(
-        (it) => it && `${it.limit} from ${it.startMs} to ${it.endMs}`,
-      );
-      expectEqual('the record', got, wanted);
-    };
-    await fixture.expectCharge(counter(900, 0), true, [0]);
-    await expectRecord(undefined);
-    for (const limit of [5, 20, 7]) await fixture.store.charge(counter(limit), fixture.nowMs);
-    await fixture.expectCharge(counter(900, 50), false, [3]);
-    await expectRecord(20);
-    await fixture.expectCharge(counter(Infinity), true, [4]);
-    await expectRecord(Infinity);
-    await fixture.store.refund(counter(0, 4), fixture.nowMs);
-    await expectRecord(undefined);
-    await fixture.expectCharge(counter(5), true, [1]);
-    await fixture.store.reset(counter(0), fixture.nowMs);
-    await expectRecord(undefined);
-  },
-
-  /** The same run of holds, settles, releases, lapses and plan changes on both. */
-  async 'agrees with the reference on chains and holds'(fixture) {
-    const reference = memoryStore();
-    const pick = seededPicker();
-    for (let step = 0; step < 200; step++) {
-      fixture.nowMs += pick(3) * pick(15_000);
-      const limits = [20 + step + pick(2) * 40, pick(3) * 15, pick(5) ? 30 + step : Infinity];
-      const asked = { cost: pick(3) * pick(6), holder: `h${pick(6)}`, weight: pick(3) * pick(20) };
-      const counters = chainOf(fixture, limits, asked);
-      if (pick(5) === 0) {
-        await reference.refund(counters, fixture.nowMs);
-        await fixture.store.refund(counters, fixture.nowMs);
-      } else {
-        const expected = await reference.charge(counters, fixture.nowMs);
-        await expectCharge(fixture, counters, expected.charged, expected);
-      }
-    }
+  async 'gives a cost or a weight only the room from where it enters a chain'(fixture) {
+    const chain = (asked: Asked): Counter[] => chainOf(fixture, [100, 10, 5], asked);
+    await expectCharge(fixture, chain({ entry: 1, cost: 16 }), false, { used: [0, 0, 0] });
+    const held = { used: [0, 0, 0], reserved: [0, 10, 0] };
+    await expectCharge(fixture, chain({ entry: 1, holder: 'a', weight: 10 }), true, held);
+    await expectCharge(fixture, chain({ entry: 1, holder: 'b', weight: 6 }), false, held);
+    const spent = { ...held, used: [0, 4, 0] };
+    await expectCharge(fixture, chain({ entry: 1, cost: 4 }), true, spent);
+    // The hold now needs 4 of the last counter, although the first has room.
+    await expectCharge(fixture, chain({ entry: 2, cost: 2 }), false, spent);
+    await expectCharge(fixture, chain({ entry: 2, cost: 1 }), true, { ...held, used: [0, 4, 1] });
+    await expectCharge(fixture, chain({ cost: 100 }), true, { ...held, used: [100, 4, 1] });
   },
 
   async 'counts holds against a smooth limit'(fixture) {

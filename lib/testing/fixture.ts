@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { AlgorithmName, Counter, Tally, Window } from '../counters/counter';
 import { DAY_MS } from '../counters/period';
 import { Series } from '../counters/series';
-import type { Store } from '../stores/store';
+import type { InternalStore } from '../stores/store';
 
 /** On a minute, and far from the real time, which shows up a store that follows its own clock. */
 const START_MS = Date.UTC(2001, 0, 1, 12);
@@ -19,8 +19,8 @@ export class Fixture {
 
   /** @param open Gives another store object, as another process would have. */
   constructor(
-    readonly store: Store,
-    private readonly open: () => Promise<Store>,
+    readonly store: InternalStore,
+    private readonly open: () => Promise<InternalStore>,
   ) {}
 
   /** A counter in the current minute of the limit `name`. */
@@ -78,7 +78,7 @@ export class Fixture {
   }
 
   /** Objects that hold the same counters. One alone may queue its calls, and so hide a race. */
-  private async sharingStores(): Promise<Store[]> {
+  private async sharingStores(): Promise<InternalStore[]> {
     const marker = [this.counter({}, 'shared')];
     await this.store.charge(marker, this.nowMs);
     const stores = [this.store];

@@ -1,9 +1,10 @@
-import type { Store } from '../stores/store';
+import type { InternalStore, Store } from '../stores/store';
 import { asError, type MaybePromise } from '../support/async';
 import { billingChecks } from './billing-checks';
 import { calendarChecks, largeCountChecks, longLifeChecks } from './calendar-checks';
 import { Fixture, type Checks } from './fixture';
 import { listChecks, overrideChecks } from './operator-checks';
+import { recordChecks } from './record-checks';
 import { slotChecks } from './slot-checks';
 import { smoothChecks } from './smooth-checks';
 
@@ -16,7 +17,7 @@ import { smoothChecks } from './smooth-checks';
  * separate objects be raced against each other, as separate processes would be.
  */
 export async function checkStore(store: Store | (() => MaybePromise<Store>)): Promise<string[]> {
-  const open = async (): Promise<Store> => (typeof store === 'function' ? store() : store);
+  const open = async (): Promise<InternalStore> => (typeof store === 'function' ? store() : store);
   const checks = checksFor(await open());
 
   const failures: Error[] = [];
@@ -35,14 +36,14 @@ export async function checkStore(store: Store | (() => MaybePromise<Store>)): Pr
   );
 }
 
-function checksFor(store: Store): [string, Checks[string]][] {
+function checksFor(store: InternalStore): [string, Checks[string]][] {
   const { algorithms = [], maxCount } = store;
   const isComplete = algorithms.includes('concurrent');
   const checks = Object.entries({
     ...calendarChecks,
     ...((isComplete || maxCount !== undefined) && largeCountChecks),
     ...(isComplete && longLifeChecks),
-    ...(store.inspect && billingChecks),
+    ...(store.inspect && { ...billingChecks, ...recordChecks }),
     ...(store.list && listChecks),
     ...(store.writeOverride && overrideChecks),
   });

@@ -23,16 +23,21 @@ describeFullStores((open) => {
     key,
   };
 
-  test('a downgrade or an expired bonus invents no overage, and the past reads the same for all', async () => {
+  test('a downgrade makes overage only of what is used after it, and the past reads the same for all', async () => {
     const { gate, clock } = await open({ limits: { tokens } });
     const at = clock.ms;
     await gate.charge({ allowance: 50_000 }, { cost: 100 });
     await gate.charge({ allowance: 1_000_000 }, { cost: 899_900 });
     const downgraded = await gate.charge({ allowance: 50_000 }, { cost: 1 });
-    expect(downgraded.usage.tokens).toMatchObject({ limit: 50_000, used: 900_001, overage: 0 });
+    expect(downgraded.usage.tokens).toMatchObject({ limit: 50_000, used: 900_001, overage: 1 });
     await gate.charge({ allowance: 50_000 }, { cost: 100_006 });
     clock.set('2027-02-10T00:00:00Z');
-    const bill = { limit: 1_000_000, used: 1_000_007, overage: 7, reset: '2027-02-01T00:00:00Z' };
+    const bill = {
+      limit: 900_000,
+      used: 1_000_007,
+      overage: 100_007,
+      reset: '2027-02-01T00:00:00Z',
+    };
     for (const allowance of [0, 50_000, 9e9]) {
       expect((await gate.usage({ allowance }, { at })).tokens).toEqual({ ...bill, remaining: 0 });
     }

@@ -33,11 +33,11 @@ function plainLedger(clock) {
   const sum = (list) => list.reduce((total, { amount }) => total + amount, 0);
   const usedOf = (i, day = today()) =>
     sum(entries.filter((it) => it.i === i && (i > 0 || it.day === day)));
-  const highest = new Map();
+  const included = new Map();
   const ledger = {
     holds: new Map(),
     usedOf,
-    highest,
+    included,
     reserved: () => [...ledger.holds.values()].reduce((total, weight) => total + weight, 0),
     room: ({ limits }) =>
       limits.reduce((room, limit, i) => room + Math.max(0, limit - usedOf(i)), 0),
@@ -47,7 +47,7 @@ function plainLedger(clock) {
         const amount = i === 2 ? cost : Math.min(cost, Math.max(0, limit - usedOf(i)));
         cost -= amount;
         entries.push({ work, i, day: today(), amount });
-        if (i === 0 && amount > 0) highest.set(today(), Math.max(limit, highest.get(today()) ?? 0));
+        if (i === 0 && amount > 0) included.set(today(), limit);
       });
     },
     takeBack(work, excess) {
@@ -57,7 +57,7 @@ function plainLedger(clock) {
         .sort((a, b) => b.i - a.i)) {
         const taken = Math.min(excess, entry.amount);
         [entry.amount, excess] = [entry.amount - taken, excess - taken];
-        if (usedOf(0, entry.day) === 0) highest.delete(entry.day);
+        if (usedOf(0, entry.day) === 0) included.delete(entry.day);
       }
     },
     today,
@@ -130,7 +130,7 @@ describeFullStores((open) => {
       expect(
         periods.map(({ start, used, limit }) => [Date.parse(start) / DAY_MS, used, limit]),
       ).toEqual(
-        [...ledger.highest]
+        [...ledger.included]
           .map(([day, limit]) => [day, ledger.usedOf(0, day), limit])
           .sort((a, b) => b[0] - a[0]),
       );

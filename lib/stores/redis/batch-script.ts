@@ -14,6 +14,7 @@
 // A lone charge of one plain calendar counter has a shorter form. ARGV[3] to ARGV[5] are the cost,
 // the limit and the lifetime, and if it is charged the reply is just the new count.
 import { GRACE_MS } from '../../counters/counter';
+import { STAMP_MARK } from '../../counters/period-record';
 import { RECEIPT_LIFE_MS } from '../receipts';
 import { script, type Script } from './script';
 
@@ -220,24 +221,55 @@ local function setHold(name, term, weight, others)
   setTotal(name, others + weight)
 end`;
 
+/** counters/period-record.ts. A term's `period` is the text of a record with the limit in force. */
 const PERIOD_RECORDS = `
 -- By a record's key: whether it has a new text.
-local isRaised = {}
+local isRewritten, stampsMade = {}, 0
 
--- A record's limit, start and end, as one word.
+-- A record's limit, start and end, as one word. The end has the stamp.
 local function recordFields(text)
   return text and text:match('^%[([^,]+,[^,]+,[^,%]]+)')
 end
 
+-- Gives nothing unless the record is a billed one.
 local function recordLimit(text)
   local limit = text and tonumber(text:match('^%[([^,]+),'))
-  return limit == -2 and INFINITY or limit or -INFINITY
+  return limit == -2 and INFINITY or limit ~= -1 and limit
 end
 
+-- No two batches have both the same receipt and the same number.
+local function stamped(text)
+  stampsMade = stampsMade + 1
+  local hash = redis.sha1hex(KEYS[1] .. ' ' .. ARGV[1] .. ' ' .. stampsMade)
+  local fields, stamp = recordFields(text), 1 + tonumber(hash:sub(1, 7), 16)
+  return format('[%s${STAMP_MARK}%d', fields, stamp) .. text:sub(#fields + 2)
+end
+
+local function recordAfterCharge(kept, term, used, cost)
+  local limit = recordLimit(term.period)
+  if not limit then return kept or term.period end
+  local before = used > 0 and recordLimit(kept) -- A record may have outlived its count.
+  local over = max(0, used - (before or limit))
+  local room = max(0, limit - (used - over))
+  over = min(max(over, term.cap or 0), over + max(0, cost - room))
+  local included = over > 0 and used + cost - over or max(limit, used + cost)
+  if included == before then return kept end
+  local text = before and kept or stamped(term.period)
+  return format('[%.17g', included == INFINITY and -2 or included) .. text:match(',.*')
+end
+
+local function wasReset(kept, term)
+  if not kept then return true end
+  local stamp = kept:match('^[^"]*%${STAMP_MARK}(%d+)')
+  return stamp and tonumber(stamp) ~= term.stamp
+end
+
+-- Called once the count has changed.
 local function changeRecord(key, record, term, kind, amount)
   recordOf[key] = record
-  if amount > 0 and recordLimit(term.period) > recordLimit(texts[record]) then
-    texts[record], isRaised[record] = term.period, true
+  if amount > 0 then
+    local text = recordAfterCharge(texts[record], term, (counts[key] or amount) - amount, amount)
+    if text ~= texts[record] then texts[record], isRewritten[record] = text, true end
   elseif kind == REFUND and texts[record] and not texts[key] then
     delete(record)
   end
@@ -245,7 +277,7 @@ end
 
 local function writeRecord(record, lifetime)
   if not texts[record] then return end
-  if isRaised[record] or lifetime <= MAX_TTL and call('PTTL', KEYS[record]) < lifetime then
+  if isRewritten[record] or lifetime <= MAX_TTL and call('PTTL', KEYS[record]) < lifetime then
     write(KEYS[record], texts[record], lifetime)
   end
 end`;
@@ -288,7 +320,7 @@ local shares = {}
 
 -- Gives the status, and the position of the counter at fault if there is one.
 local function plan(kind, at, size)
-  local cost, weight, free, isRefused, overflowing = 0, 0, 0, false, nil
+  local cost, weight, free, lacking, isRefused, overflowing = 0, 0, 0, 0, false, nil
   for i = 1, size do
     local term, key, related = terms[operations[at]], operations[at + 1], operations[at + 2]
     at = at + 3
@@ -304,13 +336,15 @@ local function plan(kind, at, size)
         if not others then return own, i end
         weight = weight + term.hold.weight
       end
+      if term.cost > 0 or term.hold and term.hold.weight > 0 then free = lacking end
       cost = cost + term.cost
       gain = spills and min(cost, room) or cost
-      free = free + (room - gain - others)
-      local held = spills and min(weight, max(0, free)) or weight
+      local spare = room - gain - others
+      local held = spills and min(weight, max(0, free + spare)) or weight
       shares[i] = { gain = gain, held = held, own = own, others = others }
-      cost, weight, free = cost - gain, weight - held, free - held
-      if not spills then isRefused, free = isRefused or free < 0, 0 end
+      cost, weight = cost - gain, weight - held
+      free, lacking = free + (spare - held), min(0, lacking + spare - held)
+      if not spills then isRefused, free, lacking = isRefused or free < 0, 0, 0 end
       if others + held > ${Number.MAX_SAFE_INTEGER} then overflowing = overflowing or i end
     elseif gain > room then
       isRefused = true
@@ -352,7 +386,8 @@ local function apply(kind, isCharged, at, size)
     elseif kind == REFUND then
       local isLost = term.receipt and isChargeLost(texts[term.receipt], term.number)
       if term.receipt then say(isLost and '1' or '0') end
-      if not isLost then amount = -term.cost end
+      local isGone = isLost or term.stamp and wasReset(texts[related[RECORD]], term)
+      if not isGone then amount = -term.cost end
     end
 
     if algorithm and algorithm ~= 'sliding' then

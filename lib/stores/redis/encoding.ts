@@ -31,6 +31,8 @@ interface TermExtras {
   now?: number;
   hold?: { holder: string | undefined; weight: number; length: number };
   period?: string;
+  cap?: number;
+  stamp?: number;
 }
 
 /** The keys that start with one window's id. */
@@ -222,7 +224,13 @@ function extrasOf(counter: Counter, nowMs: number): TermExtras {
       length: lengthMs(hold.window),
     };
   }
-  if (period) extras.period = encodePeriod(period);
+  if (period) {
+    const { limit, cap, stamp, startMs, endMs, key } = period;
+    extras.period = encodePeriod({ limit, startMs, endMs, key });
+    // JSON has no Infinity.
+    extras.cap = cap && Math.min(cap, Number.MAX_SAFE_INTEGER);
+    extras.stamp = stamp;
+  }
   return extras;
 }
 

@@ -1,5 +1,5 @@
 import { checkFields, assertOption } from '../../support/options';
-import type { Store } from '../store';
+import type { InternalStore, Store } from '../store';
 import { adapt, type RedisClient } from './clients';
 import { ClusterNodes } from './cluster-nodes';
 import { Connection } from './connection';
@@ -37,7 +37,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   const layout = new LayoutFinder(connection, prefix, nodes);
   const eviction = new EvictionWarning();
   let timeKey = 0;
-  const store: Store = {
+  const store: InternalStore = {
     algorithms: ['sliding', 'token-bucket', 'concurrent'],
     timeoutMs: 250,
     charge: (counters, nowMs) =>

@@ -3,7 +3,7 @@ import type { Counter } from '../../counters/counter';
 import { methodsOf } from '../operation';
 import { rejectionOf } from '../rejection';
 import { retryable } from '../retry';
-import type { Store } from '../store';
+import type { InternalStore } from '../store';
 import { clusterMethods } from './cluster';
 import type { ClusterNodes } from './cluster-nodes';
 import type { Connection } from './connection';
@@ -11,7 +11,7 @@ import { isCrossSlot } from './errors';
 import { DO_NOTHING } from './script';
 import { scriptQueue } from './script-queue';
 
-export interface CounterMethods extends Pick<Store, 'charge' | 'refund' | 'reset'> {
+export interface CounterMethods extends Pick<InternalStore, 'charge' | 'refund' | 'reset'> {
   inspect(counters: readonly Counter[], nowMs: number): Promise<Reading>;
 }
 
