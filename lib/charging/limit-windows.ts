@@ -50,15 +50,16 @@ export function compileWindows(
   }
   const period = parsePeriod(per, `${where}: per`);
   checkChoice(algorithm, ['calendar', 'sliding', 'token-bucket'], `${where}: algorithm`);
-  if (algorithm === 'token-bucket' && period === 'month') {
-    throw optionError(`${where}: a token bucket needs a fixed length; use per: '30d'`);
+  if (algorithm === 'token-bucket' && (period === 'month' || period === 'year')) {
+    const fixed = period === 'month' ? '30d' : '365d';
+    throw optionError(`${where}: a token bucket needs a fixed length; use per: '${fixed}'`);
   }
   if (algorithm !== 'calendar') forbid("needs algorithm: 'calendar'", 'timeZone', 'anchor', 'keep');
   if (period === 'lifetime') {
     checkChoice(algorithm, ['calendar'], `${where} is for a lifetime, so its algorithm`);
     forbid("has no meaning with per: 'lifetime'", 'timeZone', 'anchor', 'keep');
-  } else if (period !== 'month' && period % DAY_MS !== 0) {
-    forbid("needs per: 'month', 'day' or a number of days", 'timeZone', 'anchor');
+  } else if (typeof period === 'number' && period % DAY_MS !== 0) {
+    forbid("needs per: 'month', 'day', 'week', 'year' or a number of days", 'timeZone', 'anchor');
   }
   checkCallbacks({ anchor }, `${where}: `);
   const zone = TimeZone.named(timeZone);

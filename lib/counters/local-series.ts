@@ -1,22 +1,22 @@
 import { GRACE_MS, type Window } from './counter';
-import { addMonths, DAY_MS, MEAN_MONTH_MS, windowStart } from './period';
+import { addPeriods, DAY_MS, meanLengthMs, windowStart, type RepeatingPeriod } from './period';
 import { Series } from './series';
 import type { TimeZone } from './time-zone';
 
-/** How much later than in UTC the same date, or the same anchored month, can end in some zone. */
+/** How much later than in UTC the same date, or the same anchored period, can end in some zone. */
 const DATE_SLACK_MS = DAY_MS;
 const ANCHOR_SLACK_MS = 5 * DAY_MS;
 const MAX_IDS = 1000;
 const MAX_LISTED_DAYS = 100;
 
 /**
- * Days or months that begin at local midnight. A window is named by its dates, just as in UTC, so a
- * caller who changes zone finds the same count for the same date.
+ * Days, weeks, months or years that begin at local midnight. A window is named by its dates, just as
+ * in UTC, so a caller who changes zone finds the same count for the same date.
  */
 export class ZonedSeries extends Series {
   private readonly latest = new WeakMap<TimeZone, Window>();
 
-  constructor(names: readonly string[], period: number | 'month', keepMs: number) {
+  constructor(names: readonly string[], period: RepeatingPeriod, keepMs: number) {
     super(names, period, 'calendar', 1, keepMs + DATE_SLACK_MS);
   }
 
@@ -39,29 +39,30 @@ export class ZonedSeries extends Series {
 }
 
 /**
- * Months, or runs of days, counted from each caller's own anchor. A window is named by the day on
+ * Periods of whole days, counted from each caller's own anchor. A window is named by the day on
  * which it would start in UTC, whatever the zone, so any number of callers share a few names. The
  * anchor itself goes into the counter's key.
  */
 export class AnchoredSeries extends Series {
+  declare readonly period: RepeatingPeriod;
   private readonly ids = new Map<number, string>();
+  private readonly longestMs: number;
 
-  constructor(names: readonly string[], period: number | 'month', keepMs: number) {
+  constructor(names: readonly string[], period: RepeatingPeriod, keepMs: number) {
     super([...names, 'anchored'], period, 'calendar', 1, keepMs + ANCHOR_SLACK_MS);
+    this.longestMs = Math.ceil(meanLengthMs(period) / DAY_MS) * DAY_MS;
   }
 
   override at(nowMs: number, zone?: TimeZone, anchorMs = 0): Window {
-    const { period } = this;
-    const isMonthly = typeof period !== 'number';
+    const { period, longestMs } = this;
     const localMs = zone ? zone.localTime(anchorMs) : anchorMs;
     const start = (count: number): number =>
       zone && count !== 0
-        ? zone.instant(this.advance(localMs, count))
-        : this.advance(anchorMs, count);
-    const guess = Math.floor((nowMs - anchorMs) / (isMonthly ? MEAN_MONTH_MS : period));
+        ? zone.instant(addPeriods(localMs, period, count))
+        : addPeriods(anchorMs, period, count);
+    const guess = Math.floor((nowMs - anchorMs) / meanLengthMs(period));
     const { number, startMs, endMs } = locate(start, guess, nowMs);
-    const day = Math.floor(this.advance(anchorMs, number) / DAY_MS);
-    const longestMs = isMonthly ? 31 * DAY_MS : period;
+    const day = Math.floor(addPeriods(anchorMs, period, number) / DAY_MS);
     const id = this.idOf(day);
     const expiresMs = day * DAY_MS + longestMs + this.keepMs + GRACE_MS;
     return {
@@ -76,18 +77,13 @@ export class AnchoredSeries extends Series {
   }
 
   override idsAt(atMs: number): string[] {
-    const longestMs = typeof this.period === 'number' ? this.period : 31 * DAY_MS;
+    const { longestMs } = this;
     const first = Math.floor((atMs - longestMs - ANCHOR_SLACK_MS) / DAY_MS);
     const length = (longestMs + 2 * ANCHOR_SLACK_MS) / DAY_MS + 1;
     // Past that, it is quicker to look at all of the series.
     return length > MAX_LISTED_DAYS
       ? [this.id]
       : Array.from({ length }, (_, i) => this.idOf(first + i));
-  }
-
-  private advance(fromMs: number, count: number): number {
-    const { period } = this;
-    return typeof period === 'number' ? fromMs + count * period : addMonths(fromMs, count);
   }
 
   /** Reuses each id string, so that a store's Map does not have to hash it again. */

@@ -1,4 +1,4 @@
-import { optionError } from '../support/errors';
+import { optionError, showAll } from '../support/errors';
 import { assertOption, isWhole } from '../support/options';
 
 /**
@@ -8,14 +8,20 @@ import { assertOption, isWhole } from '../support/options';
 export type Duration =
   number | `${number}${'ms' | 's' | 'm' | 'h' | 'd'}` | 'second' | 'minute' | 'hour' | 'day';
 
-/** A window's length: milliseconds, the calendar month, or all time. */
-export type Period = number | 'month' | 'lifetime';
+const NAMED_PERIODS = ['week', 'month', 'year', 'lifetime'] as const;
+
+/** A window's length: milliseconds, a calendar week, month or year, or all time. */
+export type Period = number | (typeof NAMED_PERIODS)[number];
+
+export type RepeatingPeriod = Exclude<Period, 'lifetime'>;
 
 /** Where a lifetime's one window ends. It is finite, so that every store can use it as an expiry. */
 const LIFETIME_MS = Date.UTC(9000, 0);
 
 export const DAY_MS = 86_400_000;
-export const MEAN_MONTH_MS = 30.436_875 * DAY_MS;
+const MEAN_MS = { week: 7 * DAY_MS, month: 30.436_875 * DAY_MS, year: 365.2425 * DAY_MS };
+const MONTHS_IN = { month: 1, year: 12 };
+const A_MONDAY_MS = Date.UTC(1970, 0, 5);
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: DAY_MS };
 const MAX_DURATION_MS = 1e7 * DAY_MS;
@@ -40,15 +46,27 @@ export function parseAnyDuration(given: unknown, option: string, alsoAllowed = '
 }
 
 export function parsePeriod(given: unknown, option: string): Period {
-  if (given === 'month' || given === 'lifetime') return given;
-  return parseDuration(given, option, ", 'month', 'lifetime'");
+  const named = NAMED_PERIODS.find((name) => name === given);
+  return named ?? parseDuration(given, option, `, ${showAll(NAMED_PERIODS)}`);
+}
+
+export function meanLengthMs(period: RepeatingPeriod): number {
+  return typeof period === 'number' ? period : MEAN_MS[period];
 }
 
 /** The start of the UTC window that holds `nowMs`, or of the one `shift` windows later. */
 export function windowStart(period: Period, nowMs: number, shift = 0): number {
+  if (typeof period === 'number') return (Math.floor(nowMs / period) + shift) * period;
   if (period === 'lifetime') return shift * LIFETIME_MS;
-  if (period !== 'month') return (Math.floor(nowMs / period) + shift) * period;
-  return monthStart(monthOf(nowMs) + shift);
+  if (period === 'week') return A_MONDAY_MS + windowStart(MEAN_MS.week, nowMs - A_MONDAY_MS, shift);
+  const months = MONTHS_IN[period];
+  return monthStart((Math.floor(monthOf(nowMs) / months) + shift) * months);
+}
+
+export function addPeriods(fromMs: number, period: RepeatingPeriod, count: number): number {
+  return period === 'month' || period === 'year'
+    ? addMonths(fromMs, count * MONTHS_IN[period])
+    : fromMs + count * meanLengthMs(period);
 }
 
 // Months are numbered from January 1970. With anchors each request needs several, and `Date` is slow.
@@ -61,13 +79,13 @@ function monthStart(month: number): number {
 }
 
 function monthOf(atMs: number): number {
-  const guess = Math.floor(atMs / MEAN_MONTH_MS);
+  const guess = Math.floor(atMs / MEAN_MS.month);
   if (atMs < monthStart(guess)) return guess - 1;
   return atMs < monthStart(guess + 1) ? guess : guess + 1;
 }
 
 /** The same time of day `count` months on: on the same day of the month, or on its last. */
-export function addMonths(fromMs: number, count: number): number {
+function addMonths(fromMs: number, count: number): number {
   const month = monthOf(fromMs);
   const atMs = monthStart(month + count) + fromMs - monthStart(month);
   const daysOver = Math.floor((atMs - monthStart(month + count + 1)) / DAY_MS) + 1;
