@@ -1,7 +1,15 @@
 import { STORE_FIELDS, type StoreOptions } from '../stores/store-options';
 import type { Callback } from '../support/callback';
 import { optionError, show } from '../support/errors';
-import { areNames, chosenFrom, checkName, assertOption, hasEntries } from '../support/options';
+import {
+  areNames,
+  assertOption,
+  checkCallbacks,
+  checkName,
+  chosenFrom,
+  hasEntries,
+  isRecord,
+} from '../support/options';
 import type { Addresses } from './address';
 import { Bucket } from './bucket';
 import { checkChains, withChains } from './chains';
@@ -13,13 +21,13 @@ import type { UpgradeHint } from './limit-refusal';
 /** Named limits, or the fields of a single one, which is then named `default`. */
 export type LimitsOptions<LimitName extends string, Plan extends string> =
   | ({
-      /** The limits, by name. */
+      /** The limits, by name. A `key` beside them is the default for each. */
       limits: Record<LimitName, LimitOptions<Plan>>;
       limit?: undefined;
       per?: undefined;
       concurrent?: undefined;
-      // The other fields are invalid here too, but forbidding them would leave `req` untyped after
-      // a spread.
+      // All other fields but `key` are invalid here too, but forbidding them would leave `req`
+      // untyped after a spread.
     } & LimitFields<Plan>)
   | (LimitOptions<Plan> & { limits?: undefined });
 
@@ -66,15 +74,20 @@ export function compileLimits(
   if (options.limits === undefined && given.length === 0) {
     throw optionError("a limit is required, such as { limit: 100, per: 'minute' }, or limits");
   }
-  if (options.limits !== undefined && given.length > 0) {
-    throw optionError(`${show(given[0])} cannot stand beside limits; move it into one of them`);
+  const misplaced = options.limits !== undefined && given.find((field) => field !== 'key');
+  if (misplaced) {
+    throw optionError(`${show(misplaced)} cannot stand beside limits; move it into one of them`);
   }
+  const { key } = options;
+  checkCallbacks({ key });
+  const withKey = (limit: LimitOptions): LimitOptions =>
+    isRecord(limit) && limit.key === undefined ? { ...limit, key } : limit;
   const fields = [...given, 'whenStoreFails'] as const;
   const single = Object.fromEntries(fields.map((field) => [field, options[field]]));
   const limits = options.limits ?? { default: single as unknown as LimitOptions };
   assertOption(hasEntries(limits), 'limits', 'an object of limits by name', limits);
   const compiled = new Map(
-    Object.entries(limits).map(([name, limit]) => [name, compileLimit(name, limit, gate)]),
+    Object.entries(limits).map(([name, limit]) => [name, compileLimit(name, withKey(limit), gate)]),
   );
   checkChains(compiled, gate);
   return compiled;
