@@ -1,4 +1,5 @@
 import { optionError, show, showAll } from './errors';
+import { suggestName } from './suggest-name';
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -33,7 +34,7 @@ export function checkFields(options: unknown, known: readonly string[], where: s
   assertOption(isRecord(options), where, 'an object', options);
   for (const field of Object.keys(options)) {
     if (known.includes(field)) continue;
-    throw optionError(`unknown name ${show(field)} in ${where}; use one of ${showAll(known)}`);
+    throw optionError(`unknown name ${show(field)} in ${where}; ${suggestName(field, known)}`);
   }
 }
 

@@ -29,6 +29,10 @@ test.each([
   [{ ...one, algorithm: 'leaky' }, /'token-bucket'/],
   [{ ...one, burst: 2 }, /has a burst.*'token-bucket'/],
   [{ ...one, per: 'month', algorithm: 'token-bucket' }, /'30d'/],
+  [{ ...one, per: 'year', algorithm: 'token-bucket' }, /'365d'/],
+  [{ key: 'id', limits: { a: { ...one, key: () => 1 } } }, /: key must be a function/],
+  [{ key: () => 1, limits: { a: 5 } }, /limit 'a' must be an object/],
+  [{ anonymous: 'address', limits: { a: one } }, /'anonymous' cannot stand beside limits/],
   [{ ...one, limits: { a: one } }, /cannot stand beside limits/],
   [{ limits: {} }, /limits must be/],
   [{ limits: { a: { ...one, kye: 1 } } }, /unknown name 'kye' in limit 'a'/],
@@ -84,6 +88,50 @@ test.each([
   [() => uncounted(), /a middleware/],
 ])('%s throws', (make, fix) => {
   expect(make).toThrow(fix);
+});
+
+describe('an unknown name', () => {
+  const fixFor = (make) => {
+    try {
+      make();
+    } catch (error) {
+      return error.message.split('; ')[1];
+    }
+  };
+
+  test.each([
+    ['windowMs', "use 'per'"],
+    ['duration', "use 'per'"],
+    ['max', "use 'limit'"],
+    ['points', "use 'limit'"],
+    ['keyGenerator', "use 'key'"],
+    ['limt', "did you mean 'limit'?"],
+    ['pre', "did you mean 'per'?"],
+    ['keys', "did you mean 'key'?"],
+    ['timezone', "did you mean 'timeZone'?"],
+    ['time_zone', "did you mean 'timeZone'?"],
+    ['algorythem', "did you mean 'algorithm'?"],
+  ])('%s is answered with: %s', (name, fix) => {
+    expect(fixFor(() => quotagate({ [name]: 1 } as any))).toBe(fix);
+    expect(fixFor(() => quotagate({ limits: { a: { [name]: 1 } } } as any))).toBe(fix);
+    expect(fixFor(() => meter({ [name]: 1 } as any))).toBe(fix);
+  });
+
+  test.each([
+    ['points', "use 'attempts'"],
+    ['duration', "use 'within'"],
+    ['blockDuration', "use 'lockFor'"],
+  ])('%s in a lockout is answered with: %s', (name, fix) => {
+    expect(fixFor(() => quotagate(one).lockout('login', { [name]: 1 } as any))).toBe(fix);
+  });
+
+  test.each(['colour', 'constructor', '', 'x'.repeat(100_000)])(
+    'like no other gets no guess (%#)',
+    (name) => {
+      expect(fixFor(() => quotagate({ ...one, [name]: 1 }))).toMatch(/docs\/reference\.md$/);
+      expect(fixFor(() => quotagate(one).route({ [name]: 1 }))).toMatch(/^use one of 'bucket'/);
+    },
+  );
 });
 
 describe('a length given as a number', () => {
