@@ -1,11 +1,11 @@
 import { openCounter, type Counter } from '../counters/counter';
+import { rfc3339 } from '../counters/instant';
 import { secondsUntil } from '../counters/period';
 import { Series } from '../counters/series';
-import { checkStoreHolds } from '../stores/check-holds';
+import { assertStoreSupports } from '../stores/assert-supports';
 import type { GateStore } from '../stores/gate-store';
-import type { StoreAccess } from '../stores/store-access';
+import { storeDown, type StoreAccess } from '../stores/store-access';
 import type { MaybePromise } from '../support/async';
-import { codedError } from '../support/errors';
 import { FailureLog } from './failure-log';
 import { RecentWindows } from './recent-windows';
 
@@ -22,6 +22,14 @@ export type LockState =
   | { readonly state: 'open' | 'busy' | 'unavailable' }
   | { readonly state: 'locked'; readonly waitSec: number }
   | { readonly state: 'error'; readonly error: Error };
+
+/** Where one key stands. An attempt that has not been answered yet is not counted. */
+export interface LockStatus {
+  /** How many more failures would start a lock. 0 while the key is locked. */
+  attemptsLeft: number;
+  /** When the lock ends, in RFC 3339, or `null` if there is none. */
+  lockedUntil: string | null;
+}
 
 const OPEN = { state: 'open' } as const;
 const BUSY = { state: 'busy' } as const;
@@ -57,7 +65,7 @@ export class Lock {
     this.inFlightWindows = new RecentWindows(inFlight);
     this.counters = store.countersFor(whenStoreFails);
     this.logCounters = store.countersFor('local');
-    checkStoreHolds(store.store, this.log.series, `lockout '${names[0]}'`);
+    assertStoreSupports(store.store, this.log.series, `lockout '${names[0]}'`);
   }
 
   /**
@@ -106,6 +114,19 @@ export class Lock {
     return charged;
   }
 
+  async status(key: string, nowMs: number): Promise<LockStatus> {
+    const { counters, log, settings } = this;
+    const heads = this.logWindows.at(nowMs).map((window) => openCounter(window, key));
+    const entryCounts = (await counters.read(heads, nowMs)) as number[] | undefined;
+    const failuresMs =
+      entryCounts && (await log.latest(counters, heads, entryCounts, settings.attempts, nowMs));
+    if (!failuresMs) throw storeDown();
+    const endMs = this.lockEndMs(failuresMs);
+    return nowMs < endMs
+      ? { attemptsLeft: 0, lockedUntil: rfc3339(endMs) }
+      : { attemptsLeft: this.attemptsLeft(failuresMs, nowMs), lockedUntil: null };
+  }
+
   /** Lifts the key's lock and forgets its attempts. */
   async lift(key: string, nowMs: number): Promise<void> {
     const store = this.store.countersFor('deny');
@@ -113,24 +134,30 @@ export class Lock {
       [-1, 0, 1].map((shift) => openCounter(series.shifted(nowMs, shift), key));
     const heads = countersIn(this.logWindows);
     const entryCounts = await store.read(heads, nowMs);
-    if (!entryCounts) {
-      throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down; unlock when it is back');
-    }
+    if (!entryCounts) throw storeDown();
     const logged = heads.flatMap((head, i) => this.log.countersOf(head, entryCounts[i] as number));
     await store.reset([...countersIn(this.inFlightWindows), ...logged], nowMs);
   }
 
   private stateAfter(failuresMs: readonly number[], inFlight: number, nowMs: number): LockState {
+    const endMs = this.lockEndMs(failuresMs);
+    if (nowMs < endMs) return { state: 'locked', waitSec: secondsUntil(endMs, nowMs) };
+    return inFlight <= this.attemptsLeft(failuresMs, nowMs) ? OPEN : BUSY;
+  }
+
+  /** The end of the lock that the latest failure started, or `-Infinity` if it started none. */
+  private lockEndMs(failuresMs: readonly number[]): number {
     const { attempts, withinMs, lockForMs } = this.settings;
     const [lastMs] = failuresMs;
     const startedLock =
       failuresMs.length === attempts && lastMs - failuresMs[attempts - 1] < withinMs;
-    if (startedLock && nowMs < lastMs + lockForMs) {
-      return { state: 'locked', waitSec: secondsUntil(lastMs + lockForMs, nowMs) };
-    }
-    // After a lock that is shorter than `within`, its failures still count, but one try is let in.
-    const room = Math.max(1, attempts - failuresMs.filter((ms) => nowMs - ms < withinMs).length);
-    return inFlight <= room ? OPEN : BUSY;
+    return startedLock ? lastMs + lockForMs : -Infinity;
+  }
+
+  /** After a lock that is shorter than `within`, its failures still count, but one try is let in. */
+  private attemptsLeft(failuresMs: readonly number[], nowMs: number): number {
+    const { attempts, withinMs } = this.settings;
+    return Math.max(1, attempts - failuresMs.filter((ms) => nowMs - ms < withinMs).length);
   }
 }
 

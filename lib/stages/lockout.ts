@@ -7,7 +7,7 @@ import { makeFree, sendRefusal } from '../http/refuse';
 import { stateOf } from '../http/state';
 import { boundedKey } from '../counters/key';
 import { callerOf, keyOf, withAuthHint } from '../charging/keys';
-import { Lock, type LockState } from '../lockout/lock';
+import { Lock, type LockState, type LockStatus } from '../lockout/lock';
 import { LockGroup, type Attempt } from '../lockout/lock-group';
 import { locked, rateLimited, unavailable } from '../charging/limit-refusal';
 import type { RefusalReason } from '../support/refusal';
@@ -19,6 +19,8 @@ import type { KeyRule, LockoutOptions } from './lockout-options';
 
 /** Middleware that locks keys out after repeated failures of the handlers behind it. */
 export interface Lockout<KeyName extends string = string> extends Middleware {
+  /** How many attempts one key has left, and when its lock ends. It counts as no attempt. */
+  status(keyName: KeyName, key: string | number): Promise<LockStatus>;
   /** Lifts one lock, and forgets that key's failures. */
   unlock(keyName: KeyName, key: string | number): Promise<void>;
 }
@@ -98,19 +100,23 @@ export function lockoutStage(
       return (isOpen && !res.closed ? admit : turnAway)(attempts, req, res, next);
     });
 
-  async function unlock(keyName: string, key: string | number): Promise<void> {
+  /** The lock and the stored key that the app means, once the store's time is known. */
+  async function find(keyName: string, key: string | number): Promise<[Lock, string]> {
     const names = rules.map((rule) => rule.name);
-    checkChoice(keyName, names, 'the key name to unlock');
+    checkChoice(keyName, names, "the name of the lockout's key");
     const caller = callerOf(key);
-    assertOption(caller !== undefined, 'the key to unlock', 'a string or a number', key);
+    assertOption(caller !== undefined, 'the key', 'a string or a number', key);
     const index = names.indexOf(keyName);
     const address = addresses.areKeyedBy(rules[index].key) && addresses.normalize(caller);
     await store.clockSync;
-    await locks[index].lift(boundedKey(address || caller), store.now());
+    return [locks[index], boundedKey(address || caller)];
   }
 
   const lockout: Middleware = (req, res, next) => callOnce((done) => check(req, res, done), next);
-  return Object.assign(lockout, { unlock });
+  return Object.assign(lockout, {
+    status: (name, key) => find(name, key).then(([lock, id]) => lock.status(id, store.now())),
+    unlock: (name, key) => find(name, key).then(([lock, id]) => lock.lift(id, store.now())),
+  } satisfies Pick<Lockout, keyof Lockout>);
 }
 
 /** A handler might read `['id']` as `'id'`, so a request that cannot be counted goes no further. */

@@ -86,6 +86,20 @@ function locksExactly(start) {
     expect(await statuses(6, () => attempt())).toEqual([401, 401, 401, 401, 401, 429]);
   });
 
+  test('status counts down to the lock, gives its end, and uses no attempt', async () => {
+    const { attempt, lockout, clock } = await start();
+    for (let attemptsLeft = 5; attemptsLeft > 0; attemptsLeft--) {
+      expect(await lockout.status('key', 'k1')).toEqual({ attemptsLeft, lockedUntil: null });
+      await attempt().expect(401);
+    }
+    const lockedUntil = '2027-01-01T12:29:59Z';
+    expect(await lockout.status('key', 'k1')).toEqual({ attemptsLeft: 0, lockedUntil });
+    expect((await lockout.status('key', 'k2')).attemptsLeft).toBe(5);
+    expect((await lockout.status('address', '::ffff:127.0.0.1')).attemptsLeft).toBe(15);
+    clock.set(lockedUntil);
+    expect(await lockout.status('key', 'k1')).toEqual({ attemptsLeft: 5, lockedUntil: null });
+  });
+
   test('unlock lifts one lock and forgets its failures', async () => {
     const { attempt, lockout } = await start();
     for (const id of ['k1', 'k2']) await statuses(5, () => attempt('wrong', id));
@@ -190,6 +204,23 @@ describe.each(frameworks)('a lockout on %s', (_name, framework) => {
   });
 });
 
+test('status leaves out an attempt that has not been answered', async () => {
+  const { attempt, lockout, state } = await login(express);
+  state.holds = true;
+  const answered = attempt().then();
+  await until(() => state.held.length === 1);
+  expect((await lockout.status('key', 'k1')).attemptsLeft).toBe(5);
+  state.held[0]();
+  await answered;
+  expect((await lockout.status('key', 'k1')).attemptsLeft).toBe(4);
+});
+
+test.each(['status', 'unlock'])('%s rejects an unknown name, or no key', async (call) => {
+  const { lockout } = await login(express);
+  await expect(lockout[call]('token', 'k1')).rejects.toThrow(/one of 'key', 'address'/);
+  await expect(lockout[call]('key', undefined)).rejects.toThrow(/a string or a number/);
+});
+
 test('a full store gives no free guesses', async () => {
   catchWarnings();
   const { attempt } = await login(
@@ -228,6 +259,15 @@ describe('when the store fails', () => {
     const store = Object.assign(unreliableStore(), more);
     return { store, ...(await login(express, { name: 'api', store })) };
   }
+
+  test('status rejects, since it cannot know of a lock', async () => {
+    const { store, lockout } = await start();
+    store.mode = 'unreachable';
+    await expect(lockout.status('key', 'k1')).rejects.toHaveProperty(
+      'code',
+      'QUOTAGATE_STORE_DOWN',
+    );
+  });
 
   test('failures that were under way are kept, and tries that got 503 are not', async () => {
     const { store, attempt, state } = await start();
@@ -311,7 +351,7 @@ test('any run of tries and waits agrees with a list of failures', async () => {
     fc.constantFrom(30, 120, 600),
     fc.array(step, { minLength: 25, maxLength: 30 }),
     async (lockSec, steps) => {
-      const { attempt, clock } = await login(
+      const { attempt, clock, lockout } = await login(
         express,
         {},
         { attempts: 3, within: '2m', lockFor: `${lockSec}s`, keys: { key: keys.key } },
@@ -320,16 +360,19 @@ test('any run of tries and waits agrees with a list of failures', async () => {
       let lockedUntil = 0;
       for (const { afterSec, isRight } of steps) {
         clock.advance(afterSec * 1000);
+        const before = await lockout.status('key', 'k1');
         const { status, body } = await attempt(isRight ? 'right' : 'wrong');
         const waitSec = (lockedUntil - clock.ms) / 1000;
         expect([status, body.details?.retry_after_sec]).toEqual(
           waitSec > 0 ? [429, waitSec] : [isRight ? 200 : 401, undefined],
         );
+        expect(Date.parse(before.lockedUntil)).toBe(waitSec > 0 ? lockedUntil : NaN);
         if (status !== 401) continue;
         failures.push(clock.ms);
         if (failures.filter((ms) => clock.ms - ms < 120_000).length >= 3) {
           lockedUntil = clock.ms + lockSec * 1000;
         }
+        expect(before.attemptsLeft === 1).toBe(lockedUntil > clock.ms);
       }
     },
   );
