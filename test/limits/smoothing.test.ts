@@ -6,6 +6,32 @@ import { connect, describeStores, patient } from '../support/shared';
 
 const cost = (req) => Number(req.headers['x-cost'] ?? 1);
 
+test.each([
+  [{ algorithm: 'calendar' }, 100, 100],
+  [{ algorithm: 'sliding' }, 51, 100],
+  [{ algorithm: 'token-bucket' }, 50, 99],
+  [{ algorithm: 'token-bucket', burst: 1 }, 1, 50],
+])('of 50 a second, %p admits at most %i at once and %i in a second', async (options, ...most) => {
+  const seen = [0, 0];
+  // A caller who takes all that there is each millisecond, from each of these points in a window.
+  for (const offsetMs of [0, 500, 980, 999]) {
+    const clock = clockAt();
+    clock.advance(offsetMs);
+    const gate = quotagate({ limit: 50, per: 'second', key: () => 1, now: clock.now, ...options });
+    const admitted = [];
+    for (let ms = 0; ms < 2000; ms++, clock.advance(1)) {
+      while ((await gate.charge({})).ok) admitted.push(ms);
+    }
+    [2, 1000].forEach((spanMs, i) => {
+      const counts = admitted.map(
+        (from) => admitted.filter((ms) => ms >= from && ms < from + spanMs).length,
+      );
+      seen[i] = Math.max(seen[i], ...counts);
+    });
+  }
+  expect(seen).toEqual(most);
+});
+
 describe('a sliding limit', () => {
   test('does not let twice the limit across a boundary', async () => {
     const clock = clockAt('12:00:59');
