@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'QUOTAGATE_STORE_REJECTED'
   | 'QUOTAGATE_COUNTER_REJECTED'
   | 'QUOTAGATE_TOO_MANY_OVERRIDES'
+  | 'QUOTAGATE_CONFLICT'
   | 'QUOTAGATE_USAGE_LOST';
 
 export type WarningCode =
@@ -28,6 +29,7 @@ export type WarningCode =
   | 'QUOTAGATE_STORE_DOWN'
   | 'QUOTAGATE_STORE_FULL'
   | 'QUOTAGATE_STORE_EVICTS'
+  | 'QUOTAGATE_UNCHECKED_TYPES'
   | 'QUOTAGATE_CALLBACK_FAILED';
 
 export function codedError(code: ErrorCode, message: string): Error {
