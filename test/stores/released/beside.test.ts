@@ -10,7 +10,7 @@ import { postgresAt } from '../../support/stores';
   let dir;
   beforeAll(() => void (dir = buildPreviousRelease()));
   afterAll(() => rmSync(dir, { recursive: true }));
-  const released = (path) => require(`${dir}/dist/${path}`);
+  const released = (path) => jest.requireActual<any>(`${dir}/dist/${path}`);
 
   describeStores((kind, server) => {
     if (/^node-redis|^PostgreSQL$|libsql/.test(kind)) return;
