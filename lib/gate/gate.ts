@@ -130,6 +130,12 @@ export interface Gate<
 
   /** The overrides that are in force. */
   overrides(): Promise<OverrideEvent<Override>[]>;
+
+  /** The key that a limit counts for a caller, such as an address's subnet. Nothing if it has none. */
+  keyOf(limit: LimitRef<LimitName>, key: string | number | Caller): Promise<string | undefined>;
+
+  /** Asks the store now. Gives the gate's time in epoch ms, or rejects if the store is down. */
+  ping(): Promise<number>;
   on<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
   off<Name extends keyof GateEvents>(event: Name, listener: Listener<Name>): this;
   /**

@@ -15,8 +15,10 @@ import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
 import { directCalls } from './direct';
 import type { CloseOptions, Gate, GateOptions, LimitRef } from './gate';
+import { keyOf } from './key-of';
 import { listUsage } from './listing';
 import { eraseKey, liftOrphan, listOverrides, resetCounter, setOverride } from './operator';
+import { ping } from './ping';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
 import { compileRoute, type RouteContext } from './route-stages';
 
@@ -111,6 +113,8 @@ export function quotagate(options: GateOptions): Gate {
     async *list(limit, listOptions = {}) {
       yield* listUsage(config, limitNamed(limit), listOptions);
     },
+    keyOf: async (limit, key) => keyOf(config, limitNamed(limit), key),
+    ping: () => ping(config.store),
 
     on: (event, listener) => (config.events.on(event, listener), gate),
     off: (event, listener) => (config.events.off(event, listener), gate),
