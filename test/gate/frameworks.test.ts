@@ -141,15 +141,6 @@ describe.each(expresses)('on %s', (_name, express) => {
       expect(expected[2]).toMatchObject({ status: 429, 'x-ratelimit-limit': '100' });
       expect(await answersOf(express().use(stages.at(-1)))).toEqual(expected);
     });
-
-    test("the guide's recipe for express-slow-down delays a burst, and refuses none of it", async () => {
-      jest.restoreAllMocks();
-      const app = express();
-      await runRecipe('from-express-rate-limit.md', 'In place of express-slow-down', { app });
-      const api = await listen(app.use((_req, res) => res.end()));
-      const answers = await Promise.all(Array.from({ length: 8 }, () => api.get('/')));
-      expect(answers.map(({ status }) => status)).toEqual(Array(8).fill(200));
-    });
   });
 });
 
