@@ -7,6 +7,7 @@ import { assertOption, chosenFrom, isRecord } from '../support/options';
 import { forCallback, valueFor } from '../support/middleware';
 import type { Bucket, Terms } from './bucket';
 import { checkCost, type AmountsByLimit, type Cost } from './cost';
+import { checkFixedAmounts } from './fixed-amounts';
 import type { GateConfig } from './gate-config';
 
 /** A bucket's name, or a function of the request that gives one. */
@@ -40,6 +41,13 @@ export class BucketSelector {
   private readonly made = new Map<string | undefined, Bucket>();
 
   readonly terms: Terms;
+
+  /** For settings that are fixed at set-up, where an amount that can never fit is a mistake. */
+  static forRoute(config: GateConfig, settings: ChargeSettings, prefix = ''): BucketSelector {
+    const selector = new BucketSelector(config, settings, prefix);
+    checkFixedAmounts(config, settings, prefix);
+    return selector;
+  }
 
   /** @param prefix Says in errors where the settings stand. */
   constructor(
