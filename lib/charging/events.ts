@@ -17,7 +17,7 @@ export interface LimitEvent {
   usage: LimitUsage;
 }
 
-/** What an operator has changed about one key's limit. */
+/** One part of what an operator has changed about a key's limit: `limit`, `add` or `block`. */
 export interface Override {
   /** Replaces the limit's amount. */
   limit?: number;
@@ -31,11 +31,18 @@ export interface Override {
   note?: string;
 }
 
-export interface OverrideEvent<Value = Override | null> {
+/** The parts that one call has set. Those that it has lifted are `null`. */
+export interface OverrideChange extends Pick<Override, 'until' | 'note'> {
+  limit?: number | null;
+  add?: number | null;
+  block?: true | null;
+}
+
+export interface OverrideEvent<Value = OverrideChange | null> {
   /** The name of the limit or ceiling. */
   limit: string;
   key: string;
-  /** `null` if it was lifted. */
+  /** `null` if all parts were lifted. */
   override: Value;
 }
 

@@ -3,6 +3,7 @@ import { Overrides } from '../limiter/overrides';
 import { Waiting } from '../limiter/waiting';
 import { StoreAccess } from '../stores/store-access';
 import { Emitter } from '../support/emitter';
+import { optionError, show } from '../support/errors';
 import { assertOption } from '../support/options';
 import { addressesFor, type AddressOptions } from './address';
 import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from './build-refusal';
@@ -63,6 +64,7 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
   const plans = (options.plans ?? options.plan) && new Plans(options.plans, options.plan);
   const context = { store, plans, addresses: addressesFor(options) };
   const limits = compileLimits(options, context);
+  checkStoredNames([...limits.values()]);
   const buckets = compileBuckets(limits, context.addresses, options.buckets);
   const limiter = new Limiter(store);
   return {
@@ -80,4 +82,16 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
     refusalOptions: refusalOptionsOf(options),
     format: compileFormat(options),
   };
+}
+
+/** Two limits with one stored name would share their counts and overrides. */
+export function checkStoredNames(limits: readonly GateLimit[]): void {
+  const names = new Map<string, string>();
+  for (const { name, storedAs } of limits) {
+    if (names.has(storedAs)) {
+      const problem = `${show(names.get(storedAs))} and ${show(name)} are both stored as ${show(storedAs)}`;
+      throw optionError(`${problem}; give the newer one a storedAs of its own`);
+    }
+    names.set(storedAs, name);
+  }
 }

@@ -1,8 +1,7 @@
-import type { IncomingMessage } from 'node:http';
 import type { Instant } from '../counters/instant';
 import type { TrueCosts } from '../charging/cost';
 import type { ChargeSettings } from '../charging/bucket-selector';
-import type { GateEvents, Listener, Override, OverrideEvent } from '../charging/events';
+import type { GateEvents, Listener } from '../charging/events';
 import type { ConfigOptions } from '../charging/gate-config';
 import type { LimitOptions } from '../charging/limit-options';
 import type { Middleware } from '../support/middleware';
@@ -11,14 +10,15 @@ import type { Schemas } from '../schemas/schema';
 import type { Lockout } from '../stages/lockout';
 import type { LockoutOptions } from '../stages/lockout-options';
 import type { SchemaOptions } from '../stages/validate';
-import type { GateRequest } from '../support/callback';
 import type { Refusal } from '../support/refusal';
 import type { Size } from '../support/size';
+import type { Caller } from './arguments';
 import type { GateDescription } from './describe';
-import type { ListOptions, UsageRow } from './listing';
-import type { OverrideOptions } from './operator';
+import type { LimitRef, OperatorCalls } from './operator';
 import type { RouteSettings } from './route-settings';
 import type { KnownFields, RouteMiddleware } from './route-types';
+
+export type { Caller, LimitRef };
 
 /** The names are inferred, so that a misspelt one does not compile. `Given` is what `plan` gives. */
 export type GateOptions<
@@ -49,9 +49,6 @@ export interface UsageOptions {
   at?: Instant;
 }
 
-/** A request, or a plain object with the fields of one that the gate's callbacks read. */
-export type Caller = IncomingMessage | Partial<GateRequest>;
-
 /** Each defaults to the gate's. */
 export type ChargeOptions<LimitName extends string = string, Bucket extends string = string> = Omit<
   ChargeSettings<LimitName, Bucket>,
@@ -65,9 +62,6 @@ export interface CloseOptions {
   /** How long to wait for a store that is down. Default: 25,000. */
   timeoutMs?: number;
 }
-
-/** A limit's name, or a ceiling's as `{ ceiling }`. */
-export type LimitRef<LimitName extends string = string> = LimitName | { ceiling: string };
 
 /** What came of `gate.charge`. `refusal` is the one that HTTP would send. */
 export type DirectCharge<LimitName extends string = string> = (
@@ -89,7 +83,8 @@ export interface Gate<
   LimitName extends string = string,
   Bucket extends string = string,
   Plan extends string = string,
-> extends Middleware {
+>
+  extends Middleware, OperatorCalls<LimitName> {
   /**
    * The gate with settings for one route. After `app.use(gate)` it can add a schema, a smaller cap
    * or a cost. `label`, such as `'POST /pages'`, names the route in `describe()`. Standard Schemas
@@ -112,27 +107,6 @@ export interface Gate<
   ): Promise<DirectCharge<LimitName>>;
   /** The caller's usage, at no cost. A limit whose key this caller lacks is left out. */
   usage(caller: Caller, options?: UsageOptions): Promise<Usage<LimitName>>;
-  /** Clears one caller's counter, by key, address or `Caller`. */
-  reset(limit: LimitRef<LimitName>, key: string | number | Caller): Promise<void>;
-
-  /** Removes every period and override of one key. */
-  erase(limit: LimitRef<LimitName>, key: string | number | Caller): Promise<void>;
-
-  /** Every caller's usage of one limit, read from the store a page at a time. */
-  list(limit: LimitRef<LimitName>, options?: ListOptions): AsyncIterable<UsageRow>;
-
-  /** Changes one key's limit, or blocks the key. `null` lifts that. Needs `overrides: true`. */
-  override(
-    limit: LimitRef<LimitName>,
-    key: string | number | Caller,
-    override: OverrideOptions | null,
-  ): Promise<void>;
-
-  /** The overrides that are in force. */
-  overrides(): Promise<OverrideEvent<Override>[]>;
-
-  /** The key that a limit counts for a caller, such as an address's subnet. Nothing if it has none. */
-  keyOf(limit: LimitRef<LimitName>, key: string | number | Caller): Promise<string | undefined>;
 
   /** Asks the store now. Gives the gate's time in epoch ms, or rejects if the store is down. */
   ping(): Promise<number>;

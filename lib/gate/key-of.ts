@@ -3,7 +3,7 @@ import { Bucket } from '../charging/bucket';
 import type { GateLimit } from '../charging/compile-limit';
 import type { GateConfig } from '../charging/gate-config';
 import { isRecord } from '../support/options';
-import { asRequest, callerKey } from './arguments';
+import { asRequest, callerKey, subnetOf } from './arguments';
 
 export async function keyOf(
   config: GateConfig,
@@ -20,10 +20,7 @@ export async function keyOf(
     }
   }
   const key = callerKey(config, limit, given);
-  const [host, bits] = key.split(/(?=\/)/);
-  const subnet = addresses.normalize(host);
-  // A range stands for a caller only if it is as wide as the gate's subnets.
-  const address = bits === undefined || subnet?.endsWith(bits) ? subnet : undefined;
+  const address = subnetOf(addresses, key);
   if (addresses.areKeyedBy(limit.options.key)) return address;
   return (limit.anonymousSeries && address) ?? key;
 }

@@ -5,7 +5,7 @@ import { GRACE_MS, type Counter } from '../counters/counter';
 import { rfc3339, type Instant } from '../counters/instant';
 import { isWindowless, type Series } from '../counters/series';
 import { hasHistory, notKept } from '../limiter/history';
-import { overridden } from '../limiter/overrides';
+import { overridden } from '../limiter/stored-override';
 import { resets } from '../limiter/usage';
 import { storeDown } from '../stores/store-access';
 import { assertOption, checkFields, isWhole } from '../support/options';
@@ -157,7 +157,7 @@ function rowOf(found: Found, config: GateConfig, limit: GateLimit, nowMs: number
 /** A limit's amount, unless that depends on the request. */
 function fixedAmount(
   { overrides }: GateConfig,
-  { name, options, series }: GateLimit,
+  { storedAs, options, series }: GateLimit,
   key: string | null,
   isCurrent: boolean,
 ): number | undefined {
@@ -165,6 +165,5 @@ function fixedAmount(
   if (burst !== undefined) return typeof burst === 'number' ? burst : undefined;
   if (typeof limit !== 'number') return undefined;
   const applies = key !== null && (isCurrent || isWindowless(series.algorithm));
-  const override = applies ? overrides?.find(name, key) : undefined;
-  return override ? overridden(limit, override) : limit;
+  return applies && overrides ? overrides.find(storedAs, key).reduce(overridden, limit) : limit;
 }

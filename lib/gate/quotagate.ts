@@ -1,7 +1,12 @@
 import { Bucket } from '../charging/bucket';
 import { BucketSelector } from '../charging/bucket-selector';
-import { compileLimit, type GateLimit } from '../charging/compile-limit';
-import { compileConfig, CONFIG_FIELDS, type GateConfig } from '../charging/gate-config';
+import { compileLimit } from '../charging/compile-limit';
+import {
+  checkStoredNames,
+  compileConfig,
+  CONFIG_FIELDS,
+  type GateConfig,
+} from '../charging/gate-config';
 import type { Middleware } from '../support/middleware';
 import { runGate } from '../http/run-gate';
 import { DEFAULT_MAX_URL } from '../stages/limit-url';
@@ -10,14 +15,12 @@ import { compileKeyRules } from '../stages/lockout-options';
 import { chargeRequest } from '../stages/meter';
 import { SCHEMA_OPTION_FIELDS, validate } from '../stages/validate';
 import { optionError, show, showAll } from '../support/errors';
-import { assertOption, checkFields, chosenFrom, isRecord, isWhole } from '../support/options';
+import { assertOption, checkFields, isRecord, isWhole } from '../support/options';
 import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
 import { directCalls } from './direct';
-import type { CloseOptions, Gate, GateOptions, LimitRef } from './gate';
-import { keyOf } from './key-of';
-import { listUsage } from './listing';
-import { eraseKey, liftOrphan, listOverrides, resetCounter, setOverride } from './operator';
+import type { CloseOptions, Gate, GateOptions } from './gate';
+import { operatorCalls } from './operator';
 import { ping } from './ping';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
 import { compileRoute, type RouteContext } from './route-stages';
@@ -54,11 +57,6 @@ export function quotagate(options: GateOptions): Gate {
     return route;
   }
 
-  function limitNamed(given: LimitRef): GateLimit {
-    const limits = new Map([...config.limits, ...added.ceilings]);
-    return chosenFrom(limits, nameOf(given), 'the limit');
-  }
-
   function middlewareFor(routes: Record<string, RouteSettings>): Middleware {
     assertOption(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
     const otherRoutes = compileRoute(checkSettings({}, ''), context, '');
@@ -73,6 +71,7 @@ export function quotagate(options: GateOptions): Gate {
     gateName: options.name,
     isStoreDown: false,
     ...directCalls(config, defaults),
+    ...operatorCalls(config, added.ceilings),
     describe: () => describeGate(context, added),
     close: (closeOptions) => close(config, closeOptions),
 
@@ -82,6 +81,7 @@ export function quotagate(options: GateOptions): Gate {
       checkUnused(name, config.limits, added.ceilings);
       if (fields.spillTo !== undefined) throw optionError('a ceiling cannot have spillTo');
       const limit = compileLimit(name, fields, config);
+      checkStoredNames([...config.limits.values(), ...added.ceilings.values(), limit]);
       const buckets = new Map([[name, new Bucket(name, [limit], config.addresses)]]);
       const own: GateConfig = { ...config, kind: 'ceiling', buckets };
       const selector = new BucketSelector(
@@ -101,19 +101,6 @@ export function quotagate(options: GateOptions): Gate {
       return lockoutStage(name, rules, { ...lockoutOptions, code }, config);
     },
 
-    reset: async (limit, key) => resetCounter(config, limitNamed(limit), key),
-    erase: async (limit, key) => eraseKey(config, limitNamed(limit), key),
-    async override(limit, key, override) {
-      const name = nameOf(limit);
-      const isKnown = config.limits.has(name) || added.ceilings.has(name);
-      if (!isKnown && override === null && (await liftOrphan(config, name, key))) return;
-      await setOverride(config, limitNamed(limit), key, override);
-    },
-    overrides: () => listOverrides(config),
-    async *list(limit, listOptions = {}) {
-      yield* listUsage(config, limitNamed(limit), listOptions);
-    },
-    keyOf: async (limit, key) => keyOf(config, limitNamed(limit), key),
     ping: () => ping(config.store),
 
     on: (event, listener) => (config.events.on(event, listener), gate),
@@ -151,10 +138,6 @@ async function close(config: GateConfig, options: CloseOptions = {}): Promise<vo
   const startMs = performance.now();
   await config.limiter.endLeases();
   await config.store.close(timeoutMs - (performance.now() - startMs));
-}
-
-function nameOf(limit: LimitRef): string {
-  return isRecord(limit) ? limit.ceiling : limit;
 }
 
 function checkUnused(name: string, ...taken: ReadonlyMap<string, unknown>[]): void {

@@ -1,38 +1,34 @@
-import { plainKey } from '../counters/counter';
-import { boundedKey } from '../counters/key';
 import { rejectionOf } from '../stores/rejection';
-import { MAX_OVERRIDES, type StoredOverrides } from '../stores/store';
+import type { StoredOverrides } from '../stores/store';
 import { storeDown, type StoreAccess } from '../stores/store-access';
 import { after, attempt, isPromise, type MaybePromise } from '../support/async';
-import { codedError } from '../support/errors';
-import { asciiJson } from '../support/text';
 import type { LimitInput } from './decision';
+import {
+  decodeOverride,
+  endOf,
+  overridden,
+  type OverridePart,
+  type StoredOverride,
+} from './stored-override';
 
 const POLL_MS = 2000;
 /** The timer has not run for this long, as in a process that was frozen. Charges wait for a read. */
 const STALE_MS = 5000;
 
-/** An override as it is stored, in JSON. */
-export interface StoredOverride {
-  readonly name: string;
-  readonly key: string;
-  readonly limit?: number | 'unlimited';
-  readonly add?: number;
-  readonly block?: true;
-  readonly untilMs?: number;
-  readonly note?: string;
-}
-
 /** This process's copy of a gate's overrides. */
 export class Overrides {
-  /** By the limit's name, and then by key. */
-  private byLimit = new Map<string, Map<string, StoredOverride>>();
+  /** By the limit's stored name, and then by key. */
+  private byLimit = new Map<string, Map<string, readonly OverridePart[]>>();
+  /** The store's version of the copy. After an own change it is unknown, since the store may lose that. */
   private version: string | undefined;
   /** Own changes since the read that is under way began, which its answer may lack. */
-  private ownChanges: [name: string, key: string, override: StoredOverride | undefined][] = [];
+  private ownChanges: StoredOverride[] = [];
   private reading: PromiseLike<void> | undefined;
   /** When the last read ended, by the gate's clock. */
   private readAtMs = -Infinity;
+  private hasRead = false;
+  /** Why the last read failed. */
+  private failure: Error | undefined;
   /** Why the store will not give them at all. Charges then fail, so that no block goes unnoticed. */
   private rejection: Error | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -50,36 +46,32 @@ export class Overrides {
     return this.applyAt(inputs, nowMs);
   }
 
-  /** The override that is in force, if any. */
-  find(name: string, key: string, nowMs = this.store.now()): StoredOverride | undefined {
-    const override = this.byLimit.get(name)?.get(key);
-    return override && (override.untilMs ?? Infinity) > nowMs ? override : undefined;
+  /** The parts that are in force. */
+  find(storedAs: string, key: string): OverridePart[] {
+    const parts = this.byLimit.get(storedAs)?.get(key) ?? [];
+    return parts.filter((part) => endOf(part) > this.store.now());
   }
 
+  /** All that are in force, and that were written before this call. In an outage, those last read. */
   async list(): Promise<StoredOverride[]> {
-    await this.refresh();
-    if (this.version === undefined) throw this.rejection ?? storeDown();
-    const overrides = [...this.byLimit.values()].flatMap((byKey) => [...byKey.values()]);
-    return overrides.filter(({ name, key }) => this.find(name, key));
+    await this.readAfresh().catch((error: Error) => this.hasRead || Promise.reject(error));
+    return [...this.byLimit].flatMap(([name, byKey]) =>
+      [...byKey.keys()].map((key) => ({ name, key, parts: this.find(name, key) })),
+    );
   }
 
-  /** Sets an override, or removes it. */
-  async write(name: string, key: string, override: StoredOverride | undefined): Promise<void> {
-    const { store } = this;
-    if (store.isDown) throw storeDown();
-    const change = {
-      id: `${encodeURIComponent(name)}:${plainKey(boundedKey(key))}`,
-      text: override && asciiJson(override),
-      untilMs: override?.untilMs ?? Infinity,
-    };
-    if (
-      !(await store.ask(() => store.store.writeOverride?.(store.gateName, change, store.now())))
-    ) {
-      const problem = `a gate can have at most ${MAX_OVERRIDES} overrides; lift some first`;
-      throw codedError('QUOTAGATE_TOO_MANY_OVERRIDES', problem);
-    }
-    this.keep(name, key, override);
-    if (this.reading) this.ownChanges.push([name, key, override]);
+  /** Rejects unless the copy now has every change that was written before this call. */
+  async readAfresh(): Promise<void> {
+    await this.reading;
+    await this.refresh();
+    if (this.failure || this.store.isDown) throw this.failure ?? storeDown();
+  }
+
+  /** Takes note of a change that this process has written. */
+  noteChange(override: StoredOverride): void {
+    this.keep(override);
+    this.version = undefined;
+    if (this.reading) this.ownChanges.push(override);
   }
 
   /** Stops the timer. The next charge starts it again. */
@@ -92,10 +84,13 @@ export class Overrides {
     if (this.rejection) throw this.rejection;
     for (let i = 0; i < inputs.length; i++) {
       const input = inputs[i];
-      const override = this.find(input.limit.name, input.key, nowMs);
-      if (override === undefined) continue;
-      input.max = overridden(input.max, override);
-      if (override.block) input.blockedUntilMs = override.untilMs ?? Infinity;
+      const parts = this.byLimit.get(input.limit.storedAs)?.get(input.key);
+      if (parts === undefined) continue;
+      for (const part of parts) {
+        if (endOf(part) <= nowMs) continue;
+        if (part.block) input.blockedUntilMs = endOf(part);
+        else input.max = overridden(input.max, part);
+      }
     }
     return inputs;
   }
@@ -116,7 +111,8 @@ export class Overrides {
         () => after(store.ask(ask), (stored) => this.adopt(stored as StoredOverrides)),
         (error) => {
           // In an outage the copy stays as it is, and charges report the store's trouble.
-          if (rejectionOf(error) && this.version === undefined) this.rejection = error;
+          this.failure = error;
+          if (rejectionOf(error) && !this.hasRead) this.rejection = error;
         },
       ),
       () => {
@@ -130,26 +126,19 @@ export class Overrides {
 
   private adopt({ version, texts }: StoredOverrides): void {
     if (texts) {
-      const overrides = texts.map((text) => JSON.parse(text) as StoredOverride);
+      const overrides = [...texts.map(decodeOverride), ...this.ownChanges];
       this.byLimit = new Map();
-      for (const override of overrides) this.keep(override.name, override.key, override);
-      for (const change of this.ownChanges) this.keep(...change);
+      for (const override of overrides) this.keep(override);
     }
-    this.version = version;
-    this.rejection = undefined;
+    if (this.ownChanges.length === 0) this.version = version;
+    this.hasRead = true;
+    this.failure = this.rejection = undefined;
   }
 
-  private keep(name: string, key: string, override: StoredOverride | undefined): void {
-    const byKey = this.byLimit.get(name) ?? new Map<string, StoredOverride>();
+  private keep({ name, key, parts }: StoredOverride): void {
+    const byKey = this.byLimit.get(name) ?? new Map<string, readonly OverridePart[]>();
     this.byLimit.set(name, byKey);
-    if (override) byKey.set(key, override);
+    if (parts.length > 0) byKey.set(key, parts);
     else byKey.delete(key);
   }
-}
-
-/** A limit's amount under an override. */
-export function overridden(amount: number, { limit = amount, add = 0 }: StoredOverride): number {
-  return limit === 'unlimited'
-    ? Infinity
-    : Math.min(limit + add, Math.max(limit, Number.MAX_SAFE_INTEGER));
 }
