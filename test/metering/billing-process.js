@@ -18,6 +18,8 @@ const commands = {
     let { store } = opened;
     if (folder && kind === 'postgresStore') {
       store = release('quotagate/postgres').postgresStore(postgresAt(port));
+    } else if (folder && kind === 'sqlite') {
+      store = release('quotagate/sqlite').sqliteStore(opened.client);
     } else if (folder) store = release('quotagate/redis').redisStore(opened.client);
     gate = release('quotagate').quotagate({ ...options, store, now: () => nowMs });
   },

@@ -77,36 +77,37 @@ describeStores((kind, server) => {
     });
   });
 
-  if (kind === 'sqlite') return; // The last release had no such store.
+  if (kind === 'MariaDB') return; // The last release had no rowStore.
 
   (hasPreviousRelease() ? test : test.skip)(
     'a process of the last release counts beside this one, and nothing is lost',
     async () => {
       const limits = {
-        tokens: { limit: 1e6, overage: 5, per: 'month', keep: '40d', unit: 'tokens' },
+        tokens: { limit: 2000, overage: 1e6, per: 'month', keep: '40d', unit: 'tokens' },
+        images: { limit: 500, per: 'month', spillTo: 'credits' },
         credits: { limit: 1e6, per: 'lifetime' },
         calls: { limit: 400, per: 'day', algorithm: 'sliding' },
-        streams: { concurrent: 40 },
+        streams: { concurrent: 50 },
       };
       const members = [previous, processes[0], processes[1]];
       await openGates(members, limits);
-      const trueCosts = { tokens: 7, credits: 3 };
-      const amounts = { tokens: 50, credits: 50 };
+      const trueCosts = { tokens: 7, images: 3 };
+      // Each release charges ahead and reserves, so each meets the other's records and holds.
+      const ways = [{ cost: { tokens: 50, images: 3 } }, { reserve: { tokens: 50, images: 50 } }];
       const admitted = await Promise.all(
-        members.map(({ ask }, i) =>
-          ask('spend', {
-            count: 150,
-            trueCosts,
-            options: { [i < 2 ? 'cost' : 'reserve']: amounts },
-          }),
+        members.flatMap(({ ask }) =>
+          ways.map((options) => ask('spend', { count: 75, trueCosts, options })),
         ),
       );
       expect([sum(admitted), Math.min(...admitted) > 0]).toEqual([400, true]);
       for (const { ask } of members) {
-        const { tokens, credits, calls, streams } = await ask('usage');
-        expect([tokens, credits, calls, streams].map(({ used }) => used)).toEqual([
-          2800, 1200, 400, 0,
-        ]);
+        expect(await ask('usage')).toMatchObject({
+          tokens: { used: 2800, overage: 800, reserved: 0 },
+          images: { used: 500 },
+          credits: { used: 700 },
+          calls: { used: 400 },
+          streams: { used: 0 },
+        });
       }
     },
   );
