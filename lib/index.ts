@@ -23,6 +23,7 @@ export { selectBucket } from './stages/select-bucket';
 export { uncounted } from './stages/uncounted';
 export { validate } from './stages/validate';
 export type { Lockout } from './stages/lockout';
+export type { LockStatus } from './lockout/lock';
 export type { LockoutOptions } from './stages/lockout-options';
 
 export { clientAddress, type AddressOptions } from './charging/address';

@@ -1,5 +1,6 @@
 // What the docs' snippets take for granted: the parts of an app that are not quotagate's.
 import type { Server } from 'node:http';
+import type { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { Application, Request, RequestHandler } from 'express';
 import type { Redis } from 'ioredis';
@@ -8,7 +9,7 @@ import type { Gate } from 'quotagate';
 declare global {
   namespace Express {
     interface Request {
-      auth: { workspaceId: string };
+      auth: { workspaceId: string; token: string; clientId: string; scopes: string[] };
       apiKey: { id: string };
       account: { id: string; plan: string; language: string; groups: { plan: string }[] };
       user?: { id: string };
@@ -31,6 +32,7 @@ declare global {
   const credentials: object;
   const page: object;
   const batch: object;
+  function makeServer(): McpServer;
   function requireScope(scope: string): RequestHandler;
   function isOwner(req: Request): Promise<boolean>;
   function accountOf(upgrade: unknown): Account;

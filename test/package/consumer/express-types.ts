@@ -70,6 +70,12 @@ plans.on('threshold', ({ percent, usage }) => percent + usage.used);
 instrument(plans);
 quotagate({ ...one, plans: ['free', 'pro'], plan: async (req) => (req.user ? 'pro' : undefined) });
 quotagate({ plans: ['free', 'pro'], plan: () => ['pro'], limit: { free: 1, pro: 2 }, per: '15m' });
+quotagate({
+  key: (req) => req.account.id,
+  limits: { weekly: { limit: 5, per: 'week' }, yearly: { limit: 50, per: 'year' } },
+})
+  .usage(req)
+  .then((usage) => usage.weekly.remaining);
 
 const lockout = workspace.lockout('token', {
   attempts: 5,
@@ -79,6 +85,9 @@ const lockout = workspace.lockout('token', {
   keys: { key: (req) => req.body.key_id, address: { key: clientAddress, attempts: 20 } },
 });
 app.post('/v1/token', lockout, exchangeToken);
+lockout
+  .status('address', '::1')
+  .then(({ attemptsLeft, lockedUntil }) => lockedUntil ?? attemptsLeft);
 
 const ownsPage: Middleware = (req, res, next) =>
   refuse(req, res, next, { status: 403, error: 'not_owner', message: 'Not yours.' });
