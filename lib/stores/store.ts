@@ -89,6 +89,9 @@ export interface Store {
  * methods, and a custom store gets them from `rowStore`.
  */
 export interface InternalStore extends Store {
+  /** Set if a charge takes its counters one after another, so that separate charges are quicker. */
+  readonly chargesInTurn?: boolean;
+
   charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
 
   /**

@@ -126,6 +126,7 @@ test.each([
     import { flexibleStore } from 'quotagate/flexible';
     import { routesFrom } from 'quotagate/openapi';
     import { redisStore } from 'quotagate/redis';
+    import { rowStore } from 'quotagate/row-store';
     import { checkStore } from 'quotagate/testing';
     import { validate } from 'quotagate';
     Date.now = () => 0;
@@ -135,7 +136,7 @@ test.each([
     const server = app.listen(0, '127.0.0.1', async () => {
       const seen = [];
       while (seen.length < 101) seen.push((await fetch('http://127.0.0.1:' + server.address().port)).status);
-      console.log(seen.indexOf(429), [createClient, limitsPage, flexibleStore, redisStore, routesFrom, checkStore].every(Boolean));
+      console.log(seen.indexOf(429), [createClient, limitsPage, flexibleStore, redisStore, routesFrom, rowStore, checkStore].every(Boolean));
       server.close();
     });`;
     fs.writeFileSync(join(app, 'app.mjs'), program);
@@ -187,6 +188,7 @@ test("in a strict app, the docs' snippets compile and misspelt names do not", as
     'express-rate-limit',
     'http-proxy-middleware',
     '@nestjs',
+    '@modelcontextprotocol',
     'ws',
     '@photostructure',
     'supertest',
@@ -212,10 +214,6 @@ test('the testing guide passes, in an app that has installed the package', async
   expect(await run(app, process.execPath, '--test-reporter=tap', 'guide.mjs')).toMatch(
     /# pass 2\n# fail 0/,
   );
-});
-
-test("the docs' custom store is the one that is tested", () => {
-  expect(snippetsOf('docs/custom-store.md')).toContain(read('docs/examples/map-store.ts'));
 });
 
 test('every error code in the source is in the docs', () => {

@@ -1,14 +1,19 @@
 import { counterId, memoryStore } from 'quotagate';
 import { flexibleStore } from 'quotagate/flexible';
+import { rowStore } from 'quotagate/row-store';
 import { checkStore } from 'quotagate/testing';
 import * as flexible from 'rate-limiter-flexible';
 import { mapStore } from '../../docs/examples/map-store';
+import { mapBackend } from '../support/map-backend';
 import { connect, describeStores } from '../support/shared';
+import { FULL_CHECKS } from '../support/stores';
 
 const inMemory = () => new flexible.RateLimiterMemory({ points: 1, duration: 1 });
+const rows = new Map();
 
 test.each([
-  ['memoryStore', memoryStore, 38],
+  ['memoryStore', memoryStore, FULL_CHECKS],
+  ['rowStore on a Map', () => rowStore(mapBackend(rows)), FULL_CHECKS],
   ["the docs' custom store", mapStore, 10],
   ['flexibleStore in memory', () => flexibleStore(inMemory()), 11],
 ])('%s passes checkStore', async (_name, make, checks) => {
@@ -21,7 +26,7 @@ describeStores((kind, server) => {
     for (let i = 0; i < 4; i++) opened.push(await connect(kind, server().port));
     let next = 0;
     expect(await checkStore(() => opened[next++ % 4].store)).toHaveLength(
-      kind === 'PostgreSQL' ? 11 : 38,
+      kind === 'PostgreSQL' ? 11 : FULL_CHECKS,
     );
   }, 90_000);
 }, /./);

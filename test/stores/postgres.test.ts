@@ -17,7 +17,7 @@ import {
   startApp,
   startProxy,
 } from '../support/shared';
-import { postgresAt } from '../support/stores';
+import { FULL_CHECKS, postgresAt } from '../support/stores';
 
 const newTable = () => `t${randomUUID().slice(0, 8)}`;
 const getJson = async (url): Promise<any> =>
@@ -157,7 +157,7 @@ describePostgres('postgresStore', () => {
       const options = { table: newTable() };
       expect(
         await checkStore(() => openStore({ port: bouncer.port, idleTimeoutMillis: 200 }, options)),
-      ).toHaveLength(38);
+      ).toHaveLength(FULL_CHECKS);
     });
 
     test(

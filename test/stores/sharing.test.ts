@@ -207,6 +207,9 @@ describeStores((kind, server) => {
         FROM quotagate_counters WHERE id = $1`;
       const [row] = (await client.query(text, [id])).rows;
       held = [row.count, 1000 * row.left];
+    } else if (kind === 'MariaDB') {
+      const [row] = await client.get([id]);
+      held = [Number(row.value), row.expiresMs - Date.now()];
     } else if (/sql/.test(kind)) {
       const row = client.prepare('SELECT * FROM quotagate_counters WHERE id = ?').get(id);
       held = [row.count, row.expires_at - Date.now() - 1000];

@@ -1,7 +1,12 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { memoryStore, quotagate } from 'quotagate';
+import { rowStore } from 'quotagate/row-store';
 import { catchWarnings, clockAt, until } from '../support/http';
+import { mapBackend } from '../support/map-backend';
+import { connect, describeStores } from '../support/shared';
+import { unreliableBackend } from './unreliable-backend';
 import { unreliableStore } from './unreliable-store';
 
 const KEYS = ['a', 'b'];
@@ -58,40 +63,45 @@ function replicatedStore(nowMs) {
   return store;
 }
 
-const anyMode = fc.constantFrom(
-  'up',
-  'up',
-  'up',
-  'silent',
-  'unreachable',
-  'keeps replies',
-  'forgets',
-);
-const anyStep = fc.oneof(
-  {
-    weight: 6,
-    arbitrary: fc.record({
-      gate: fc.nat(2),
-      id: fc.constantFrom(...KEYS),
-      cost: fc.integer({ min: 1, max: 30 }),
-      reserve: fc.nat(9),
-    }),
-  },
-  { weight: 5, arbitrary: fc.record({ of: fc.nat(), settle: fc.nat(40) }) },
-  { weight: 1, arbitrary: fc.record({ of: fc.nat(), settle: fc.constant('refund') }) },
-  { weight: 2, arbitrary: fc.record({ gate: fc.nat(2), mode: anyMode }) },
-  { weight: 2, arbitrary: fc.record({ server: fc.constantFrom('replicate', 'failOver') }) },
-  { weight: 3, arbitrary: fc.record({ waitMs: fc.nat(120) }) },
-);
+const anyStep = (failures) =>
+  fc.oneof(
+    {
+      weight: 6,
+      arbitrary: fc.record({
+        gate: fc.nat(2),
+        id: fc.constantFrom(...KEYS),
+        cost: fc.integer({ min: 1, max: 30 }),
+        reserve: fc.nat(9),
+      }),
+    },
+    { weight: 5, arbitrary: fc.record({ of: fc.nat(), settle: fc.nat(40) }) },
+    { weight: 1, arbitrary: fc.record({ of: fc.nat(), settle: fc.constant('refund') }) },
+    {
+      weight: 2,
+      arbitrary: fc.record({
+        gate: fc.nat(2),
+        mode: fc.constantFrom('up', 'up', 'up', 'silent', 'unreachable', ...failures),
+      }),
+    },
+    { weight: 2, arbitrary: fc.record({ server: fc.constantFrom('replicate', 'failOver') }) },
+    { weight: 3, arbitrary: fc.record({ waitMs: fc.nat(120) }) },
+  );
 
-async function run(steps, i) {
-  // A charge whose receipt expires is made good only by a lower settle, so such runs end with one.
-  const expiresReceipts = i % 2 === 1;
+const runsOf = (numRuns, failures) =>
+  fc.sample(fc.array(fc.noBias(anyStep(failures)), { minLength: 80, maxLength: 80 }), {
+    seed: 18,
+    numRuns,
+  });
+
+/**
+ * Three gates take the steps. Each has one of `stores`, which fails as its link's `mode` says.
+ * A charge whose receipt expires is made good only by a lower settle, so such runs end with one.
+ */
+async function run(steps, i, { stores, links, server, expiresReceipts = false }: any) {
   const { now } = clockAt();
-  const server = replicatedStore(now());
-  const links = [0, 1, 2].map(() => unreliableStore(server));
-  const gates: any[] = links.map((store) =>
-    quotagate({ name: 'api', store, limits, now, storeTimeoutMs: 30 } as any),
+  const name = randomUUID();
+  const gates: any[] = stores.map((store) =>
+    quotagate({ name, store, limits, now, storeTimeoutMs: server ? 30 : 250 } as any),
   );
   for (const gate of gates) {
     for (const id of KEYS) await gate.charge({ id }, { cost: 0, reserve: { tokens: 0 } });
@@ -127,9 +137,11 @@ async function run(steps, i) {
       const isFirstCharge = ({ hold, cost }) =>
         hold?.weight > 0 && cost > 0 && works.at(-1)?.cost === cost;
       links[gate].mend();
-      links[gate].mode = (counter) =>
-        mode !== 'forgets' ? mode : expiresReceipts && isFirstCharge(counter) ? mode : 'up';
-    } else if (action) server[action]();
+      links[gate].mode =
+        mode !== 'forgets'
+          ? mode
+          : (counter) => (expiresReceipts && isFirstCharge(counter) ? mode : 'up');
+    } else if (action) server?.[action]();
     else if (waitMs !== undefined) await sleep(waitMs);
     else if (works.length > 0) settling.push(settle(works[of % works.length], trueCost));
   }
@@ -147,17 +159,42 @@ async function run(steps, i) {
   for (const id of KEYS) {
     const { tokens, extra } = await gates[0].usage({ id });
     const billed = admitted.reduce((sum, work) => sum + (work.id === id ? work.trueCost : 0), 0);
-    expect([i, id, tokens.used + extra.used]).toEqual([i, id, billed - server.lossOf(id)]);
+    expect([i, id, tokens.used + extra.used]).toEqual([i, id, billed - (server?.lossOf(id) ?? 0)]);
   }
-  return KEYS.some((id) => server.lossOf(id) !== 0);
 }
 
 test('through outages, lost replies, expired receipts and failovers, the store ends equal to the ledger', async () => {
   catchWarnings();
-  const runs = fc.sample(fc.array(fc.noBias(anyStep), { minLength: 80, maxLength: 80 }), {
-    seed: 18,
-    numRuns: 80,
-  });
-  const hadLosses = await Promise.all(runs.map(run));
+  const hadLosses = await Promise.all(
+    runsOf(80, ['keeps replies', 'forgets']).map(async (steps, i) => {
+      const server = replicatedStore(clockAt().ms);
+      const links = [0, 1, 2].map(() => unreliableStore(server));
+      await run(steps, i, { stores: links, links, server, expiresReceipts: i % 2 === 1 });
+      return KEYS.some((id) => server.lossOf(id) !== 0);
+    }),
+  );
   expect(new Set(hadLosses)).toEqual(new Set([true, false]));
 });
+
+function simulateRowStore(numRuns, openBackend) {
+  test('through outages, lost replies and late or repeated commits, rowStore ends equal to the ledger', async () => {
+    catchWarnings();
+    const all = [];
+    await Promise.all(
+      runsOf(numRuns, ['loses replies', 'arrives late', 'sends twice']).map(async (steps, i) => {
+        const backend = await openBackend();
+        const links = [0, 1, 2].map(() => unreliableBackend(backend));
+        all.push(...links);
+        await run(steps, i, { stores: links.map(rowStore), links });
+      }),
+    );
+    expect(all.some(({ lostReplies }) => lostReplies > 0)).toBe(true);
+    expect(all.some(({ lateOutcomes }) => lateOutcomes.length > 0)).toBe(true);
+  });
+}
+
+describe('on a Map', () => simulateRowStore(60, mapBackend));
+describeStores(
+  (kind, server) => simulateRowStore(16, async () => (await connect(kind, server().port)).client),
+  /MariaDB/,
+);

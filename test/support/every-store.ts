@@ -7,6 +7,10 @@ import { connect, describeStores, patient } from './shared';
  */
 export function describeEveryStore(suite, except = /^$/) {
   describe('in memory', () => suite(async () => ({ store: memoryStore() }), 'memory'));
+  describe('through rowStore on a Map', () => {
+    const rows = new Map();
+    suite(async () => ({ ...patient(), store: (await connect('Map', rows)).store }), 'Map');
+  });
   describeStores((kind, server) => {
     if (kind === 'libsql' || except.test(kind)) return; // One SQLite driver is enough here.
     suite(async () => ({ ...patient(), store: (await connect(kind, server().port)).store }), kind);

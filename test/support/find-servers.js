@@ -1,4 +1,4 @@
-const { hasPgBouncer, hasPostgres, hasRedis } = require('./servers');
+const { hasMariaDb, hasPgBouncer, hasPostgres, hasRedis } = require('./servers');
 
 /** Says once which suites will be skipped. With REQUIRE_SERVERS set, a skip is a failure. */
 module.exports = function findServers() {
@@ -6,6 +6,7 @@ module.exports = function findServers() {
     !hasRedis && 'redis-server',
     !hasPostgres && 'postgresql',
     !hasPgBouncer && 'pgbouncer',
+    !hasMariaDb && 'mariadb-server',
   ].filter(Boolean);
   if (missing.length === 0) return;
   const advice = `To run the suites that need them, install ${missing.join(' and ')} (on Debian: apt-get install ${missing.join(' ')}).`;

@@ -3,7 +3,7 @@ import { describeEveryStore } from './every-store';
 import { clockAt, later } from './http';
 
 /**
- * Declares `suite` for memory, SQLite, Redis, Redis Cluster and PostgreSQL. Its `open(options)` gives
+ * Declares `suite` for memory and each other store that has every feature. Its `open(options)` gives
  * a gate on a clock that stands still, and `another()`, a second gate as another process would have.
  */
 export function describeFullStores(suite) {

@@ -20,6 +20,7 @@ function debianPostgresFolders() {
 const redisProgram = findProgram('redis-server');
 const initdbProgram = findProgram('initdb', debianPostgresFolders());
 const pgBouncerProgram = findProgram('pgbouncer', ['/usr/sbin']);
+const mariaDbProgram = findProgram('mariadbd', ['/usr/sbin']);
 
 /** Below the ephemeral range, so that no outgoing connection takes it while its server is down. */
 async function freePort() {
@@ -110,7 +111,7 @@ async function startCluster(size = 3) {
   return { nodes, port: nodes[0].port, stop: () => Promise.all(nodes.map((node) => node.stop())) };
 }
 
-/** A folder and the options to run in it. PostgreSQL and PgBouncer refuse to run as root. */
+/** A folder and the options to run in it. The SQL servers refuse to run as root. */
 function unprivileged() {
   const dir = tempDir();
   const user = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : {};
@@ -177,13 +178,36 @@ server_round_robin = 1
   return Object.assign(await server.start(), { port });
 }
 
+/** It has the database `test`, and no accounts: making their tables would take seconds. */
+async function startMariaDb(setUpSql) {
+  const { dir, options } = unprivileged();
+  const port = await freePort();
+  const statements = ['CREATE DATABASE IF NOT EXISTS test', 'USE test', setUpSql];
+  fs.writeFileSync(path.join(dir, 'init.sql'), `${statements.join(';\n')};\n`);
+  const args = [
+    '--no-defaults',
+    `--datadir=${dir}`,
+    `--socket=${dir}/socket`,
+    `--init-file=${dir}/init.sql`,
+    `--port=${port}`,
+    '--bind-address=127.0.0.1',
+    '--skip-grant-tables',
+    '--innodb-log-file-size=8M',
+    '--innodb-flush-log-at-trx-commit=2',
+  ];
+  const server = managed(dir, mariaDbProgram, args, /ready for connections/, options);
+  return Object.assign(await server.start(), { port });
+}
+
 module.exports = {
   hasRedis: redisProgram !== undefined,
   hasPostgres: initdbProgram !== undefined,
   hasPgBouncer: pgBouncerProgram !== undefined,
+  hasMariaDb: mariaDbProgram !== undefined,
   redisServer,
   startRedis,
   startCluster,
   startPostgres,
   startPgBouncer,
+  startMariaDb,
 };

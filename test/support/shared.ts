@@ -5,24 +5,30 @@ import { Agent, get } from 'node:http';
 import { connect as connectSocket, createServer } from 'node:net';
 import { later } from './http';
 import {
+  hasMariaDb,
   hasPgBouncer,
   hasPostgres,
   hasRedis,
   startCluster,
+  startMariaDb,
   startPostgres,
   startRedis,
 } from './servers';
-import { open, startSqlite } from './stores';
+import { mysqlExample, open, startSqlite } from './stores';
 
 export const describeRedis = hasRedis ? describe : describe.skip;
 export const describePgBouncer = hasPostgres && hasPgBouncer ? describe : describe.skip;
 export const describePostgres = hasPostgres ? describe : describe.skip;
+export const describeMariaDb = hasMariaDb ? describe : describe.skip;
+
+export const startRowTable = () => startMariaDb(mysqlExample().CREATE_TABLE);
 
 const SERVERS = [
   ['Redis', describeRedis, startRedis, ['ioredis', 'node-redis']],
   ['Redis Cluster', describeRedis, startCluster, ['ioredis on Cluster', 'node-redis on Cluster']],
   ['PostgreSQL', describePostgres, startPostgres, ['postgresStore', 'PostgreSQL']],
   ['SQLite', describe, startSqlite, ['sqlite', 'libsql']],
+  ['MariaDB', describeMariaDb, startRowTable, ['MariaDB']],
 ];
 
 /** Declares `suite` once for each client on each kind of server that `only` matches. */
@@ -60,7 +66,7 @@ export async function startApp(kind, port, gate) {
 
 /**
  * Stands before a server, whose port may be a function. `intercept(bytes, direction)` sees all that
- * passes, and gives true to cut the connection instead.
+ * passes, and gives true to cut the connection instead, or 'drop' to lose just those bytes.
  */
 export async function startProxy(port, intercept) {
   const proxy = createServer((inner) => {
@@ -73,7 +79,11 @@ export async function startProxy(port, intercept) {
         .setNoDelay()
         .on('error', () => {})
         .on('close', () => to.destroy());
-      from.on('data', (bytes) => (intercept(bytes, direction) ? from.destroy() : to.write(bytes)));
+      from.on('data', (bytes) => {
+        const verdict = intercept(bytes, direction);
+        if (!verdict) to.write(bytes);
+        else if (verdict !== 'drop') from.destroy();
+      });
     }
   }).listen(0, '127.0.0.1');
   await once(proxy, 'listening');

@@ -7,13 +7,16 @@ const { Pool } = require('pg');
 const { flexibleStore } = require('quotagate/flexible');
 const { postgresStore } = require('quotagate/postgres');
 const { redisStore } = require('quotagate/redis');
+const { rowStore } = require('quotagate/row-store');
 const { sqliteStore } = require('quotagate/sqlite');
 const { RateLimiterPostgres } = require('rate-limiter-flexible');
 const { createClient, createCluster } = require('redis');
+const { mapBackend } = require('./map-backend');
 
 const host = '127.0.0.1';
 const quiet = (client) => client.on('error', () => {});
 const postgresAt = (port) => ({ port, host, user: 'test', database: 'postgres' });
+const mariaDbAt = (port) => ({ port, host, user: 'test', database: 'test' });
 
 function ioredis(client) {
   const ready = new Promise((resolve) => quiet(client).once('ready', resolve));
@@ -53,6 +56,21 @@ function sqlite(Database, file, options) {
   return { client, store, close: () => (closing ??= store.close().then(() => client.close())) };
 }
 
+let example;
+
+/** The docs' backend for MariaDB and MySQL, compiled here because a child process cannot load TypeScript. */
+function mysqlExample() {
+  if (example) return example;
+  const source = fs.readFileSync(
+    path.join(__dirname, '../../docs/examples/mysql-backend.ts'),
+    'utf8',
+  );
+  const { code } = require('esbuild').transformSync(source, { loader: 'ts', format: 'cjs' });
+  const compiled = {};
+  new Function('module', 'require', code)(compiled, require);
+  return (example = compiled.exports);
+}
+
 /** Each gives `{ store, client, ready, close }`, with the client on its default settings. */
 const open = {
   ioredis: (port, options) => ioredis(new Redis({ port, host, ...options })),
@@ -70,6 +88,18 @@ const open = {
   sqlite: (file, options) => sqlite(require('@photostructure/sqlite').DatabaseSync, file, options),
   /** With the interface of better-sqlite3. */
   libsql: (file, options) => sqlite(require('libsql'), file, options),
+  /** Through rowStore. `client` is the backend. */
+  MariaDB(port) {
+    const client = mysqlExample().mysqlBackend(mariaDbAt(port));
+    const store = rowStore(client);
+    let closing;
+    return { client, store, close: () => (closing ??= store.close().then(client.close)) };
+  },
+  /** Through rowStore. Its `port` is the Map, so only one process can share it. */
+  Map(rows) {
+    const client = mapBackend(rows);
+    return { client, store: rowStore(client), close: () => {} };
+  },
   /** Through flexibleStore. */
   PostgreSQL(port) {
     const client = quiet(new Pool(postgresAt(port)));
@@ -82,4 +112,7 @@ const open = {
   },
 };
 
-module.exports = { open, postgresAt, startSqlite };
+/** How many checks `checkStore` runs on a store that has every feature. */
+const FULL_CHECKS = 43;
+
+module.exports = { FULL_CHECKS, mariaDbAt, mysqlExample, open, postgresAt, startSqlite };

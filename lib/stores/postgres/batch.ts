@@ -1,15 +1,11 @@
 // The statements of one batch, on a connection that has been found for it.
-import type { Counter } from '../../counters/counter';
-import type { Outcomes } from '../batch-queue';
-import type { OperationResult } from '../operation';
-import { RECEIPT_LIFE_MS, receiptToCheck, type Receipt } from '../receipts';
+import { RECEIPT_LIFE_MS, type Receipt } from '../receipts';
+import { decideWithReceipts, receiptsToRead, type Results } from '../sql/batch';
 import type { FoundRow, Row } from '../sql/row';
 import { Rows } from '../sql/rows';
 import type { Call } from '../sql/table';
 import type { Query } from './database';
 import type { Statements } from './sql';
-
-export type Results = Outcomes<OperationResult>;
 
 /** Answers a batch of reads, with no lock. */
 export async function readBatch(
@@ -29,7 +25,7 @@ export async function readBatch(
 export class WriteBatch {
   private readonly rows: Rows;
   /** The number that each receipt had before this batch, by name. */
-  private readonly receipts = new Map<string, number>();
+  private readonly receipts: Map<string, number>;
 
   constructor(
     private readonly calls: readonly Call[],
@@ -37,12 +33,7 @@ export class WriteBatch {
     private readonly query: Query,
   ) {
     this.rows = new Rows(calls);
-    for (const { kind, counters } of calls) {
-      if (kind !== 'refund') continue;
-      for (const receipt of counters.map(receiptToCheck)) {
-        if (receipt) this.receipts.set(receipt.name, 0);
-      }
-    }
+    this.receipts = receiptsToRead(calls);
   }
 
   /**
@@ -72,13 +63,8 @@ export class WriteBatch {
     return receipts.get(receiptName) as number;
   }
 
-  /** @param receipt This batch's own, which each charge that is made is given. */
   decide(receipt: Receipt): Results {
-    return this.rows.decide(this.isLost).map((result, i) => {
-      const { kind, counters } = this.calls[i];
-      if (kind !== 'charge' || result instanceof Error || !result.charged) return result;
-      return Object.assign(result, { receipts: counters.map(() => receipt) });
-    });
+    return decideWithReceipts(this.rows, this.calls, receipt, this.receipts);
   }
 
   get needsCommit(): boolean {
@@ -104,11 +90,6 @@ export class WriteBatch {
     if (filled.length > 0) statements.push(sql.overwrite(filled));
     await this.query([...statements, 'COMMIT'].join('; '));
   }
-
-  private readonly isLost = (counter: Counter): boolean => {
-    const receipt = receiptToCheck(counter);
-    return receipt !== undefined && (this.receipts.get(receipt.name) ?? 0) < receipt.number;
-  };
 }
 
 function idsOf(rows: readonly Row[]): string[] {

@@ -3,9 +3,10 @@ import { changesCounters } from '../operation';
 import { hasReceiptExpired, ReceiptPool, type Receipt } from '../receipts';
 import { accessRejection } from '../rejection';
 import { retryable } from '../retry';
+import { receiptExpired, type Batch, type Results } from '../sql/batch';
 import type { FoundRow } from '../sql/row';
 import type { Call } from '../sql/table';
-import { readBatch, WriteBatch, type Results } from './batch';
+import { readBatch, WriteBatch } from './batch';
 import type { Database, Query } from './database';
 import { isDenial, isLockTimeout } from './errors';
 import type { LockedRows } from './locked-rows';
@@ -20,15 +21,6 @@ const IDLE_MS = [1000, 3000] as const;
 /** How long a batch waits for a row, before it goes on without the calls that need that row. */
 const LOCK_WAIT_MS = 150;
 const MAX_LOCK_WAITS = 20;
-
-/** A batch on its way, through however many attempts. */
-interface Batch {
-  readonly calls: readonly Call[];
-  /** Set once it is known to have been committed. */
-  results?: Results;
-  /** It may have been committed, and its receipt has expired. So it must not be sent again. */
-  isUnknown?: boolean;
-}
 
 /** A COMMIT that has had no answer, with what holds if it went through. */
 interface Doubt {
@@ -94,7 +86,7 @@ export class Transactions {
   private async transact(batch: Batch, query: Query, idleMs: number): Promise<Results> {
     if (this.doubt) await this.settle(this.doubt, query, idleMs);
     if (batch.results) return batch.results;
-    if (batch.isUnknown) throw new Error('a commit had no answer, and its receipt has expired');
+    if (batch.isUnknown) throw receiptExpired();
     for (let waits = 0; ; waits++) {
       try {
         const results = await this.attempt(batch, query, idleMs, waits > 0);

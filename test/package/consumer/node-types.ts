@@ -7,6 +7,7 @@ import 'quotagate/flexible';
 import 'quotagate/openapi';
 import 'quotagate/postgres';
 import 'quotagate/redis';
+import 'quotagate/row-store';
 import 'quotagate/testing';
 
 const gate = quotagate({ limit: 1, per: 'minute', key: (req) => req.headers.authorization });
