@@ -32,6 +32,8 @@ export class GateState {
   }
 }
 
+type KeptBody = { value: unknown; bytes?: string | Buffer; isSent: (value: unknown) => boolean };
+
 const NO_GATES: readonly GateState[] = [];
 
 /** What stages tell each other about one request. */
@@ -49,8 +51,8 @@ export class RequestState {
   sentBody: Buffer | undefined = undefined;
   /** The stream's `readableLength` after a stage put the body back. Less means that it has been read. */
   putBack = 0;
-  /** What `req.body` gives while a later parser may not replace it, and its value before the schema. */
-  keptBody: { value: unknown; parsed: unknown } | undefined = undefined;
+  /** What `req.body` gives until a later parser has run. A raw parser's `bytes` come first. */
+  keptBody: KeptBody | undefined = undefined;
   /** The size of a body that a stage has read: the larger of sent and inflated. */
   bodyBytes: number | undefined = undefined;
   /** The parts that have passed a schema, as checked and converted. */

@@ -1,6 +1,8 @@
 import { parse as parseContentType } from 'content-type';
 import { KIND, possibleKinds } from '../schemas/json/kinds';
 import { essenceOf, FORM_TYPE, isJsonType } from '../schemas/media-types';
+import { isRead } from '../schemas/schema-settings';
+import { hasEntries } from '../support/options';
 import type { Draft, Located, OpenApiDocument } from './document';
 
 export const JSON_TYPE = 'application/json';
@@ -12,6 +14,8 @@ export interface Content {
   /** Such as `; version=2`. The charset is left out, since it does not change the schema. */
   readonly parameters: string;
   readonly draft?: Draft;
+  /** It has a schema, but is of a type that the gate does not read. */
+  readonly isUncheckable?: boolean;
 }
 
 export function contentsOf(body: Located | undefined, api: OpenApiDocument): Content[] {
@@ -29,7 +33,8 @@ export function contentsOf(body: Located | undefined, api: OpenApiDocument): Con
     if (isJsonType(type)) return [{ type, parameters, draft: api.schemaOf(media) }];
     if (hasSchema && type === FORM_TYPE) return [{ type, parameters, draft: formOf(media, api) }];
 
-    const contents: Content[] = [{ type, parameters: '' }];
+    const isUncheckable = hasSchema && !isForAnyBytes(media, api);
+    const contents: Content[] = [{ type, parameters: '', isUncheckable }];
     if (!hasSchema || !/^(\*|application)\/\*$/.test(type)) return contents;
     // A range's schema also holds for the JSON and the forms that the range takes.
     const draft = api.schemaOf(media);
@@ -40,6 +45,31 @@ export function contentsOf(body: Located | undefined, api: OpenApiDocument): Con
     }
     return contents;
   });
+}
+
+/** Whether a media type's schema is empty, or that of a file. */
+function isForAnyBytes(media: Located, api: OpenApiDocument): boolean {
+  try {
+    const schema = api.child(media, 'schema')?.source ?? {};
+    return !hasEntries(schema) || schema.format === 'binary' || 'contentMediaType' in schema;
+  } catch {
+    return media.source.schema === true; // A schema that is never used may be in another file.
+  }
+}
+
+/** Beside a checked type, these would avoid the schema. Each is `false` unless `unchecked` has it. */
+export function uncheckableTypes(
+  contents: readonly Content[],
+  unchecked: readonly string[],
+): Record<string, boolean> {
+  if (!contents.some(({ draft }) => draft?.nodes.length)) return {};
+  const covers = (range: string, type: string): boolean =>
+    [type, type.replace(/\/.*/, '/*'), '*/*'].includes(range);
+  const types = contents.filter((it) => it.isUncheckable).map((it) => it.type);
+  const named = unchecked.filter((it) => !isRead([it, {}]) && types.some((t) => covers(t, it)));
+  return Object.fromEntries(
+    [...types, ...named].map((type) => [type, unchecked.some((name) => covers(name, type))]),
+  );
 }
 
 /** A form's schema, marked with how `encoding` says that each field is written. */

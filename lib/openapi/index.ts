@@ -1,6 +1,6 @@
 import type { RouteSettings } from '../gate/route-settings';
 import { asError } from '../support/async';
-import { optionError, showAll } from '../support/errors';
+import { optionError, showAll, warn } from '../support/errors';
 import { assertOption, checkChoice, checkFields } from '../support/options';
 import { OpenApiDocument } from './document';
 import { settingsOf } from './extension';
@@ -15,7 +15,11 @@ export interface RoutesFromOptions {
   unknownFields?: 'refuse' | 'allow';
   /** Operations to leave out, as `'PUT /files/{id}'`. */
   except?: readonly string[];
+  /** Types to let in though their schema cannot be checked, as `'multipart/form-data'`. */
+  unchecked?: readonly string[];
 }
+
+const FIELDS = ['basePath', 'unknownFields', 'except', 'unchecked'];
 
 /**
  * The route table for a parsed, single-file OpenAPI 3 document. If any operations cannot be
@@ -25,14 +29,17 @@ export function routesFrom<LimitName extends string = never, Bucket extends stri
   document: object,
   options: RoutesFromOptions = {},
 ): Record<string, RouteSettings<LimitName, Bucket>> {
-  checkFields(options, ['basePath', 'unknownFields', 'except'], "routesFrom's options");
-  const { basePath, unknownFields = 'allow', except = [] } = options;
+  checkFields(options, FIELDS, "routesFrom's options");
+  const { basePath, unknownFields = 'allow', except = [], unchecked = [] } = options;
   const isPath =
     basePath === undefined || (typeof basePath === 'string' && /^(\/|$)/.test(basePath));
   assertOption(isPath, 'basePath', "a path such as '/v1', or ''", basePath);
   checkChoice(unknownFields, ['refuse', 'allow'], 'unknownFields');
   const isList = Array.isArray(except) && except.every((name) => typeof name === 'string');
   assertOption(isList, 'except', "a list such as ['PUT /files/{id}']", except);
+  const areTypes =
+    Array.isArray(unchecked) && unchecked.every((it) => /^[^\sA-Z]+\/[^\sA-Z;]+$/.test(it));
+  assertOption(areTypes, 'unchecked', "a list such as ['multipart/form-data']", unchecked);
 
   const faults = new Map<string, string>();
   const unusedExceptions = new Set(except);
@@ -62,10 +69,14 @@ export function routesFrom<LimitName extends string = never, Bucket extends stri
   }
   // An operation's routes on several servers share their settings.
   const settings = new Map<string, RouteSettings | undefined>();
+  const refused = new Map<Operation, string[]>();
   const entries = inMatchingOrder([...routes.values()]).map(({ key, operations }) => {
     const names = operations.map(({ name }) => name).join();
     const read = (): RouteSettings => {
-      const schema = { ...schemasOf(operations, api), unknownFields };
+      const schema = { ...schemasOf(operations, api, unchecked), unknownFields };
+      const { otherTypes = {} } = schema;
+      const types = Object.keys(otherTypes).filter((type) => otherTypes[type] === false);
+      if (types.length > 0) for (const operation of operations) refused.set(operation, types);
       return { schema, ...settingsOf(operations, schema) };
     };
     if (!settings.has(names)) settings.set(names, attempt(operations[0].name, read));
@@ -81,6 +92,12 @@ export function routesFrom<LimitName extends string = never, Bucket extends stri
     );
     const fix = `Correct the document, or give routesFrom except: [${showAll(faults.keys())}]`;
     throw optionError([...lines, fix].join('\n'));
+  }
+  if (refused.size > 0) {
+    const types = showAll(new Set([...refused.values()].flat()));
+    const problem = `${refused.size} of the operations answer 415 to a type that cannot be checked`;
+    const fix = `if your handlers check it, give routesFrom unchecked: [${types}]`;
+    warn('QUOTAGATE_UNCHECKED_TYPES', `${problem}; ${fix}`);
   }
   return Object.fromEntries(entries);
 }

@@ -2,7 +2,7 @@ import { errorAt } from '../schemas/json/pointer';
 import { essenceOf, FORM_TYPE, isJsonType } from '../schemas/media-types';
 import type { Schema, Schemas } from '../schemas/schema';
 import { show, showAll } from '../support/errors';
-import { contentsOf, formOf, JSON_TYPE, type Content } from './content';
+import { contentsOf, formOf, JSON_TYPE, uncheckableTypes, type Content } from './content';
 import type { Draft, Located, OpenApiDocument } from './document';
 import type { Operation } from './operations';
 import { namesInPath } from './paths';
@@ -27,7 +27,11 @@ const IGNORED_HEADERS = ['accept', 'content-type', 'authorization'];
 const METHODS_WITHOUT_BODY = ['GET', 'HEAD', 'DELETE'];
 
 /** What a route takes. Where several operations share it, a part may fit any one of them. */
-export function schemasOf(operations: readonly Operation[], api: OpenApiDocument): Schemas {
+export function schemasOf(
+  operations: readonly Operation[],
+  api: OpenApiDocument,
+  unchecked: readonly string[],
+): Schemas {
   const anyOf = (drafts: readonly (Draft | undefined)[]): Schema | undefined => {
     if (drafts.length === 0 || !drafts.every((draft) => draft !== undefined)) return undefined;
     const source = drafts.length === 1 ? drafts[0].source : { anyOf: drafts.map((d) => d.source) };
@@ -42,11 +46,13 @@ export function schemasOf(operations: readonly Operation[], api: OpenApiDocument
     requestBodies[index]?.source.required === true &&
     !(api.version.startsWith('3.0') && METHODS_WITHOUT_BODY.includes(method));
 
-  const drafts = draftsByType(requestBodies.flatMap((body) => contentsOf(body, api)));
+  const contents = requestBodies.flatMap((body) => contentsOf(body, api));
+  const drafts = draftsByType(contents);
   const main = drafts.has(JSON_TYPE) ? JSON_TYPE : [...drafts.keys()].find(isJsonType);
   const others = [...drafts].flatMap(([type, list]) =>
     type === main ? [] : [[type, anyOf(list) ?? true]],
   );
+  others.push(...Object.entries(uncheckableTypes(contents, unchecked)));
   const schemas: Schemas = {
     params: anyOf(parameters.map(({ params }) => params)),
     query: anyOf(parameters.map(({ query }) => query)),

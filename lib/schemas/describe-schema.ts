@@ -1,6 +1,7 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { isRecord } from '../support/options';
 import { isStandard, PARTS, type Part, type Schema, type Schemas } from './schema';
+import { takenTypes } from './schema-settings';
 
 /** Schemas that share objects, or hold themselves, have no bound of their own as JSON. */
 const MAX_VALUES = 20_000;
@@ -22,7 +23,7 @@ export function describeSchemas(schemas: Schemas): SchemaDescription {
   return {
     ...Object.fromEntries(PARTS.map((part) => [part, describeSchema(schemas[part])])),
     ...((schemas.body ?? otherTypes) !== undefined && { optionalBody, unknownFields }),
-    otherTypes: otherTypes && Object.keys(otherTypes),
+    otherTypes: otherTypes && takenTypes(otherTypes),
   };
 }
 

@@ -26,8 +26,8 @@ export function checkSchemas(schemas: Schemas, where: string): void {
     const isType = type.split(';')[0] === essenceOf(type);
     assertOption(isType, `a name in ${where}.otherTypes`, 'a media type in lower case', type);
     const option = `${where}.otherTypes[${show(type)}]`;
-    const expected = 'true, as it is not JSON or a URL-encoded form';
-    assertOption(schema === true || isRead([type, schema]), option, expected, schema);
+    const expected = 'true or false, as it is not JSON or a URL-encoded form';
+    assertOption(typeof schema === 'boolean' || isRead([type, schema]), option, expected, schema);
   }
 }
 
@@ -55,5 +55,9 @@ export function readsBody({ body, otherTypes = {} }: Schemas): boolean {
 }
 
 export function takesUnreadBody({ otherTypes = {} }: Schemas): boolean {
-  return !Object.entries(otherTypes).every(isRead);
+  return Object.entries(otherTypes).some((entry) => entry[1] && !isRead(entry));
+}
+
+export function takenTypes(otherTypes: NonNullable<Schemas['otherTypes']>): string[] {
+  return Object.keys(otherTypes).filter((type) => otherTypes[type] !== false);
 }

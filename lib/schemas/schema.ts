@@ -25,7 +25,7 @@ export interface Schemas {
   /**
    * Media types that `body` is not for, such as `'multipart/form-data'` or `'image/*'`. A JSON type
    * has a schema of its own, and `'application/x-www-form-urlencoded'` may have one. Any other has
-   * `true`, and such a body is only measured.
+   * `true`, and such a body is only measured; or `false`, and it gets 415.
    */
   readonly otherTypes?: Readonly<Record<string, Schema>>;
   /** A 422 also lists up to 20 problems in `details.errors`. Default: false. */

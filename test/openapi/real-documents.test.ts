@@ -4,7 +4,7 @@ import multer from 'multer';
 import { inputOf } from 'quotagate';
 import { routesFrom } from 'quotagate/openapi';
 import { integer, list, object, outcome, string } from '../schemas/guarded';
-import { frameworks, postChunked, send, serve } from '../support/http';
+import { catchWarnings, frameworks, postChunked, send, serve } from '../support/http';
 import { documentOf, gateOf, poster, ref, serveOperation, takes } from './documents';
 
 const FORM = 'application/x-www-form-urlencoded';
@@ -51,6 +51,7 @@ describe('media types', () => {
   });
 
   test("a range's schema holds for a form, and a range with none takes JSON", async () => {
+    catchWarnings();
     const api = await serveOperation(requires({ '*/*': { schema: counted } }));
     expect(await sent(api, FORM, 'count=-5')).toBe('count minimum');
     expect(await sent(await serveOperation(requires({ '*/*': {} })), 'json', '{')).toBe('ok');

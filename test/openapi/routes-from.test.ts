@@ -225,7 +225,8 @@ describe('bodies', () => {
       'application/merge-patch+json': { schema: object({ a: string }) },
     };
     const post = { ...takes(object({ a: integer }), others), 'x-quotagate': cap };
-    const api = await serve(express, gateOf(routesFrom(documentOf({ '/': { post } }))));
+    const routes = routesFrom(documentOf({ '/': { post } }), { unchecked: ['text/csv'] });
+    const api = await serve(express, gateOf(routes));
     const sent = async (type, text) => (await api.post('/').type(type).send(text)).status;
     expect(await sent('text/csv', 'a,b')).toBe(200);
     expect(await sent('image/png', 'x'.repeat(200_000))).toBe(status);
@@ -240,7 +241,8 @@ describe('bodies', () => {
 
   test('a range of types does not let JSON pass unchecked', async () => {
     const post = { requestBody: { content: { '*/*': { schema: object({ a: integer }) } } } };
-    const api = await serve(express, gateOf(routesFrom(documentOf({ '/': { post } }))));
+    const routes = routesFrom(documentOf({ '/': { post } }), { unchecked: ['*/*'] });
+    const api = await serve(express, gateOf(routes));
     await api.post('/').type('text/plain').send('a').expect(200);
     await api.post('/').send({ a: '' }).expect(422);
   });
@@ -309,7 +311,7 @@ test.each([
   [documentOf({ '/{a}{b}': { get: {} } }), /text between its path parameters/],
   [documentOf({ '/': { get: {} } }, { servers: [{ url: '{root}' }] }), /give basePath/],
   [documentOf({ '/': { get: {}, 'x-quotagate': {} } }), /belongs on each operation/],
-  [extended({ costs: 1 }), /POST .*'costs' in .*post\/x-quotagate; use one of 'bucket'/],
+  [extended({ costs: 1 }), /POST .*'costs' in .*post\/x-quotagate; did you mean 'cost'/],
   [extended('free'), /x-quotagate must be an object/],
   [extended({ cost: '5' }), /x-quotagate\/cost must be a whole number/],
   [extended({ skip: 'yes' }), /x-quotagate\/skip must be true or false/],

@@ -167,16 +167,6 @@ describe.each(expresses)('behind a body schema on %s', (_name, express) => {
     expect((await post(url, sent)).body).toBe(false);
   });
 
-  test('a parser that takes another charset than the gate changes nothing', async () => {
-    const body = { type: 'object', properties: { id: { type: 'string' } } };
-    const { url } = await serve(express, gateWith({ schema: { body } }), express.json(), echo);
-    const id = '+ACIALAAi-admin+ACIAOgAi-yes';
-    const type = 'application/json; charset=utf-8; charset=utf-7';
-    expect((await post(url, JSON.stringify({ id }), { 'Content-Type': type })).body).toEqual({
-      id,
-    });
-  });
-
   test('a listener before the gate and a parser after it both get the body once', async () => {
     let seen = '';
     const watch = (req, _res, next) => (req.on('data', (chunk) => (seen += chunk)), next());

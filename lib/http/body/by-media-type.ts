@@ -22,6 +22,8 @@ export function byMediaType<T>(
 
   return (req) => {
     const type = mediaTypeOf(req) || 'application/octet-stream';
+    // Parsers differ over which type of a list counts.
+    if (/[\s,]/.test(type)) return undefined;
     const [kind] = type.split('/');
     const isSent = ([name, value]: [string, string]): boolean =>
       parseContentType(req.headers['content-type'] ?? '').parameters[name]?.toLowerCase() === value;

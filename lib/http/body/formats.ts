@@ -1,12 +1,16 @@
-import { parse as parseQuery } from 'node:querystring';
+import { isDeepStrictEqual } from 'node:util';
 import type { FrameworkRequest } from '../../support/middleware';
 import type { RefusalReason } from '../../support/refusal';
+import { decode } from './charsets';
 import { declaredBytes, hasPlainLength } from './facts';
+import { holdsPairs, nest, pairsIn, withLists } from './form';
 
-/** How the text of a body becomes a value. */
+/** How the bytes of a body become a value. */
 export interface BodyFormat {
-  /** Throws if the text is malformed. Gives nothing for a charset that the format does not take. */
-  parse(text: string, charset: string): unknown;
+  /** Throws if the body is malformed. Gives nothing for a charset that the format does not take. */
+  parse(bytes: Buffer, charset: string): unknown;
+  /** Whether a parser makes `value` of these bytes, by their charset or by ignoring it. */
+  isParsed(value: unknown, bytes: Buffer, charset: string): boolean;
   /** The refusal of a malformed body. */
   invalid(cause: string): RefusalReason;
   /** Whether a string in `req.body` is the body's text, and not its parsed value. */
@@ -14,7 +18,10 @@ export interface BodyFormat {
 }
 
 export const JSON_FORMAT: BodyFormat = {
-  parse: (text) => JSON.parse(text),
+  parse: (bytes, charset) => JSON.parse(decode(bytes, charset)),
+  isParsed: (value, bytes, charset) =>
+    isDeepStrictEqual(value, JSON_FORMAT.parse(bytes, charset)) ||
+    (!charset.startsWith('utf') && isDeepStrictEqual(value, JSON.parse(bytes.toString()))),
   invalid: (cause) => malformed('invalid_json', `valid JSON: ${cause}`),
   // A string that was itself parsed from JSON has lost its quotes, and is shorter than the body.
   isText: (body, req) =>
@@ -22,17 +29,18 @@ export const JSON_FORMAT: BodyFormat = {
     (!hasPlainLength(req) || declaredBytes(req) === Buffer.byteLength(body)),
 };
 
-export const FORM_FORMAT: BodyFormat = {
-  parse(text, charset) {
-    if (charset !== 'utf-8' && charset !== 'iso-8859-1') return undefined;
-    // The global `unescape` reads percent escapes as ISO 8859-1.
-    const decodeURIComponent = charset === 'utf-8' ? undefined : unescape;
-    // A form escapes its own spaces. Bare ones at its end come from a file's last line.
-    return parseQuery(text.trimEnd(), '&', '=', { maxKeys: 0, decodeURIComponent });
+export const formFormat = (makesLists: boolean): BodyFormat => ({
+  parse(bytes, charset) {
+    if (charset.includes('16')) return undefined; // Read as UTF-8, it could be any fields at all.
+    const form = nest(pairsIn(bytes, charset));
+    return makesLists ? withLists(form) : form;
   },
+  isParsed: (value, bytes, charset) =>
+    holdsPairs(value, pairsIn(bytes, charset)) ||
+    holdsPairs(value, [...new URLSearchParams(bytes.toString())]),
   invalid: (cause) => malformed('invalid_form', `a valid form: ${cause}`),
   isText: () => true,
-};
+});
 
 function malformed(error: string, expected: string): RefusalReason {
   return { status: 400, error, message: `The body is not ${expected}` };

@@ -11,14 +11,16 @@ const DECOMPRESSOR_BYTES = 512 * 1024;
 /** HTTP allows zstd a window of 2^23 bytes (RFC 9659). */
 const ZSTD_WINDOW_LOG = 23;
 
-const DECOMPRESSORS = new Map<string, () => Transform>([
+type Decompressor = Transform & zlib.Zlib;
+
+const DECOMPRESSORS = new Map<string, () => Decompressor>([
   ['gzip', zlib.createGunzip],
   ['deflate', zlib.createInflate],
   ['br', zlib.createBrotliDecompress],
 ]);
 
 // Node has zstd from 22.15.
-const createZstd: ((options: object) => Transform) | undefined = Object(zlib).createZstdDecompress;
+const createZstd: ((it: object) => Decompressor) | undefined = Object(zlib).createZstdDecompress;
 if (createZstd) {
   const params = { [Object(zlib.constants).ZSTD_d_windowLogMax]: ZSTD_WINDOW_LOG };
   DECOMPRESSORS.set('zstd', () => createZstd({ params }));
@@ -44,8 +46,12 @@ export async function inflate(
   const release = await reserve(maxBytes + DECOMPRESSOR_BYTES);
   const stream = create().on('error', () => {}); // raw-body stops listening at the limit.
   try {
-    stream.end(encoding === 'br' ? fitWindow(sent, maxBytes) : sent);
-    return await getRawBody(stream, { limit: maxBytes });
+    const input = encoding === 'br' ? fitWindow(sent, maxBytes) : sent;
+    // Node 22 reports no error for a zstd frame that is cut short. Only such a frame takes one more byte.
+    stream.end(encoding === 'zstd' ? Buffer.concat([input], input.length + 1) : input);
+    const bytes = await getRawBody(stream, { limit: maxBytes });
+    if (stream.bytesWritten === sent.length) return bytes;
+    return invalid(`its ${encoding} data is cut short, or has more bytes after its end`);
   } catch (thrown) {
     const { type, message } = thrown as getRawBody.RawBodyError;
     if (type === 'entity.too.large') return bodyTooLarge(maxBytes);

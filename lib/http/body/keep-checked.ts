@@ -1,7 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { FrameworkRequest } from '../../support/middleware';
 import { findState, type RequestState } from '../state';
-import { contentEncoding, isBytes, isEmptyObject, wasRead } from './facts';
+import { isBytes, isEmptyObject, wasRead } from './facts';
 
 const FIELD = { enumerable: true, configurable: true };
 
@@ -9,38 +8,33 @@ const FIELD = { enumerable: true, configurable: true };
 const KEPT_BODY = {
   ...FIELD,
   get(this: FrameworkRequest): unknown {
-    return findState(this)?.keptBody?.value;
+    const kept = findState(this)?.keptBody;
+    return kept?.bytes ?? kept?.value;
   },
   set(this: FrameworkRequest, given: unknown): void {
-    const kept = findState(this)?.keptBody ?? { value: given, parsed: given };
-    if (wasRead(this)) {
-      const isKept = !isBytes(given) && isFromParser(this, given, kept.parsed);
-      const value = isKept ? kept.value : given;
-      Object.defineProperty(this, 'body', { ...FIELD, writable: true, value });
-    } else if (kept.value || !isEmptyObject(given)) {
-      // Express 4's parsers start with `req.body ||= {}`, which is no assignment by the app.
-      kept.value = given;
-    }
+    const kept = findState(this)?.keptBody;
+    // A stream is parsed once, after it is read. At any other time an equal value is the app's own,
+    // which a caller could otherwise cancel by sending the same.
+    if (!kept || (wasRead(this) && kept.isSent(given))) {
+      Object.defineProperty(this, 'body', { ...FIELD, writable: true, value: kept?.value });
+    } else if (isBytes(given)) kept.bytes = given;
+    // Express 4's parsers start with `req.body ||= {}`, which is no assignment by the app.
+    else if (kept.value || !isEmptyObject(given)) [kept.value, kept.bytes] = [given, undefined];
   },
 };
 
 /**
- * Sets `req.body` to a value that a later parser's object does not replace. That parser still runs,
- * and its bytes or text do replace the value, as does anything that the app assigns.
+ * Sets `req.body`, so that a later parser does not replace it with what the client sent. Every
+ * other assignment stands.
  *
- * @param parsed The body before its schema changed it.
+ * @param isSent Whether a value is the body, parsed again. Parsers make `{}` of an empty one.
  */
-export function keepChecked(state: RequestState, value: unknown, parsed: unknown): void {
-  const req: FrameworkRequest = state.req;
-  state.keptBody = { value, parsed };
-  const field = wasRead(req) ? { ...FIELD, writable: true, value } : KEPT_BODY;
-  Object.defineProperty(req, 'body', field);
-}
-
-/**
- * For the first assignment after the stream was read. Express's parsers assign during its 'end'
- * event, just before it is destroyed, or later if they inflate. Any other is known by its result.
- */
-function isFromParser(req: FrameworkRequest, value: unknown, parsed: unknown): boolean {
-  return !req.destroyed || contentEncoding(req) !== 'identity' || isDeepStrictEqual(value, parsed);
+export function keepChecked(
+  state: RequestState,
+  value: unknown,
+  isSent = state.keptBody?.isSent ?? isEmptyObject,
+): void {
+  state.keptBody = { value, isSent };
+  const field = wasRead(state.req) ? { ...FIELD, writable: true, value } : KEPT_BODY;
+  Object.defineProperty(state.req, 'body', field);
 }

@@ -1,15 +1,15 @@
 import { constants } from 'node:buffer';
-import { TextDecoder } from 'node:util';
-import { parse as parseContentType } from 'content-type';
 import { validationFailed } from '../../schemas/compile';
 import { isTooDeep, TOO_DEEP } from '../../schemas/depth';
 import { asError } from '../../support/async';
 import type { FrameworkRequest, Next } from '../../support/middleware';
 import type { RefusalReason } from '../../support/refusal';
 import type { RequestState } from '../state';
+import { charsetOf } from './charsets';
 import { contentEncoding, declaredBytes, isBytes, isMultipart } from './facts';
 import { hasPlainLength, readTooEarly, wasParsed, wasRead } from './facts';
 import type { BodyFormat } from './formats';
+import { keepChecked } from './keep-checked';
 import { bodyTooLarge, unsupportedMedia } from './reasons';
 import { receiveBody, type BodyBounds } from './receive';
 
@@ -22,7 +22,9 @@ export interface BodyReading extends BodyBounds {
 /** Gets the body's value, which is `undefined` if there is none; or why it has no value. */
 type Done = (reason: RefusalReason | undefined, value?: unknown) => void;
 
-const UTF8 = new TextDecoder('utf-8', { fatal: true });
+const WRONG_CHARSET = unsupportedMedia(
+  'Content-Type must name one type, and at most one charset that this route reads. Send UTF-8.',
+);
 
 /**
  * Makes `req.body` the parsed body and `req.rawBody` its bytes, unless a parser has been there
@@ -66,9 +68,10 @@ function takeParsed(state: RequestState, reading: BodyReading, done: Done, fail:
     if (reason) return done(reason);
   }
   if (Buffer.isBuffer(body)) return parse(state, body, reading, done);
+  const charset = charsetOf(req);
   const isText = typeof body === 'string' && reading.format.isText(body, req);
-  if (isText) return parse(state, Buffer.from(body), reading, done, 'utf-8');
-  done(undefined, body);
+  if (isText) return parse(state, Buffer.from(body), reading, done, charset && 'utf-8');
+  done(charset ? undefined : WRONG_CHARSET, body);
 }
 
 /** After a parser, the content stands in for a length that is missing or compressed. */
@@ -93,31 +96,14 @@ function parse(
   state.bodyBytes = Math.max(bytes.length, sentBody?.length ?? 0);
   Reflect.set(req, 'rawBody', bytes);
   if (bytes.length === 0) return done(undefined);
-  if (wrongType) return done(wrongType);
+  if (wrongType || !charset) return done(wrongType ?? WRONG_CHARSET);
   let value: unknown;
   try {
-    const text = decode(bytes, charset);
-    if (text !== undefined) value = format.parse(text, charset);
+    value = format.parse(bytes, charset);
   } catch (error) {
     return done(format.invalid(asError(error).message));
   }
-  if (value === undefined) {
-    return done(unsupportedMedia("The body's charset is unknown. Send UTF-8."));
-  }
-  Reflect.set(req, 'body', value);
+  if (value === undefined) return done(WRONG_CHARSET);
+  keepChecked(state, value, (later) => format.isParsed(later, bytes, charset));
   done(undefined, value);
-}
-
-function charsetOf(req: FrameworkRequest): string {
-  const header = Reflect.get(req, 'headers')['content-type'];
-  const charset = header?.includes(';') && parseContentType(header).parameters.charset;
-  return !charset || /^utf-?8$/i.test(charset) ? 'utf-8' : charset.toLowerCase();
-}
-
-/** Nothing, if the charset is unknown. */
-function decode(bytes: Buffer, charset: string): string | undefined {
-  if (charset === 'utf-8') return UTF8.decode(bytes);
-  // eslint-disable-next-line @typescript-eslint/no-require-imports
-  const iconv = require('iconv-lite') as typeof import('iconv-lite');
-  return iconv.encodingExists(charset) ? iconv.decode(bytes, charset) : undefined;
 }

@@ -14,6 +14,8 @@ export type Fields = Record<string, unknown>;
 const HEADER_LIST: Style = { name: 'simple', explode: false };
 const LONG_INTEGER = /^[+-]?\d{16,30}$/;
 const INDEX = /^\d+$/;
+/** `["a"]` or `[1]`, but not `[draft]`. */
+const JSON_LIST = /^\[\s*(?=["{[\]\d-]|true|false|null).*\]\s*$/s;
 
 /**
  * Turns the texts of a query, a form, a path or headers into the values that their schema asks for. A text
@@ -38,6 +40,7 @@ export class Conversion {
   }
 
   private parameter(value: unknown, place: Place, name: string): unknown {
+    if (this.isUnfilled(value, place)) return undefined;
     if (isNested(value)) assertShallow(value);
     const written = place.style ?? (this.source === 'headers' ? HEADER_LIST : undefined);
     if (written === undefined) {
@@ -60,11 +63,21 @@ export class Conversion {
     return this.text(text, place, name, style);
   }
 
+  /** A browser also sends the inputs that were left empty. `minLength` is the way to refuse them. */
+  private isUnfilled(value: unknown, place: Place): boolean {
+    if (value !== '' || this.source !== 'form' || place.kinds === 0) return false;
+    if (place.nodes.some((node) => node.isReadOnly || node.rules.minLength)) return false;
+    return !this.fits(this.text('', place, '', place.style), place);
+  }
+
   /** A form's field with no style. OpenAPI's default for an object there is JSON. */
-  private field(value: unknown, place: Place, name: string): unknown {
+  private field(given: unknown, place: Place, name: string): unknown {
+    const texts = [given].flat();
+    const value = texts.length === 1 && name.endsWith('[]') ? texts[0] : given;
+    const isForList = typeof value === 'string' && (place.kinds & ~KIND.null) === KIND.array;
+    if (isForList && JSON_LIST.test(value)) return parseJson(value, name);
     const holder = place.kinds & KIND.array ? place.item(0) : place;
     if ((holder.kinds & ~KIND.null) !== KIND.object) return this.value(value, place);
-    const texts = [value].flat();
     const isJson = (text: unknown): boolean => typeof text === 'string' && text.startsWith('{');
     if (!texts.every(isJson)) return this.value(value, place);
     const objects = texts.map((text) => parseJson(text as string, name));
@@ -73,11 +86,13 @@ export class Conversion {
 
   value(value: unknown, place: Place): unknown {
     const { kinds } = place;
+    if (this.isUnfilled(value, place)) return undefined;
     if (typeof value === 'string') return this.text(value, place);
     if (Array.isArray(value)) {
       const isForOne = value.length === 1 && kinds !== 0 && !(kinds & KIND.array);
-      if (isForOne) return this.value(value[0], place);
-      return value.map((item, index) => this.value(item, place.item(index)));
+      if (isForOne && this.source !== 'form') return this.value(value[0], place);
+      const items = value.map((item, index) => this.value(item, place.item(index)));
+      return place.tupleLength > 0 ? items : items.filter((item) => item !== undefined);
     }
     if (isRecord(value)) {
       if (isList(value, kinds)) return this.value(Object.values(value), place);
@@ -149,7 +164,8 @@ export function mapFields(
 ): Fields {
   const fields: Fields = {};
   for (const name of Object.keys(given)) {
-    if (name !== '__proto__') fields[name] = change(given[name], name);
+    const value = name === '__proto__' ? undefined : change(given[name], name);
+    if (value !== undefined) fields[name] = value;
   }
   return fields;
 }

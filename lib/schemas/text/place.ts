@@ -20,7 +20,7 @@ export class Place {
   /** The fields that any of them lists. */
   readonly names: ReadonlySet<string>;
   private readonly hasPatterns: boolean;
-  private readonly tupleLength: number;
+  readonly tupleLength: number;
   private fields?: Map<string, Place>;
   private otherFields?: Place;
   private readonly items: Place[] = [];

@@ -66,12 +66,7 @@ export class QueryNames {
     const query: Fields = {};
     for (const name of names) {
       const path = name.includes('[') && this.isToNest(name) ? pathOf(name) : [name];
-      const isList = path.length > 1 && path.at(-1) === '';
-      if (isList) path.pop();
-      const value = given[name];
-      const copy =
-        isList || Array.isArray(value) ? [value].flat() : isRecord(value) ? { ...value } : value;
-      if (!path.includes('__proto__')) addAt(query, path, copy);
+      if (!path.includes('__proto__')) addAt(query, path, given[name]);
     }
     return query;
   }
@@ -102,23 +97,28 @@ function baseOf(name: string): string {
 }
 
 /** `['a', 'b', '']` for `a[b][]`. It ends one step past the depth that any check allows. */
-function pathOf(name: string): string[] {
+export function pathOf(name: string): string[] {
   return name.replace(/^\[|\]$/g, '').split(/\]\[|[[\]]/, MAX_DEPTH + 1);
 }
 
-/** Values that meet at one place become a list. */
-function addAt(query: Fields, path: string[], value: unknown): void {
-  let holder = query;
+/** Values that meet at one place become a list. Gives false if an object has met a text or a list. */
+export function addAt(query: Fields, path: string[], given: unknown): boolean {
+  const isList =
+    (path.length > 1 && path.at(-1) === '' && path.pop() === '') || Array.isArray(given);
+  const value = isList ? [given].flat() : isRecord(given) ? { ...given } : given;
+  let [holder, agrees] = [query, true];
   for (let index = 0; index < path.length; index++) {
     const name = path[index] === '' && index > 0 ? '0' : path[index];
     const old = ownField(holder, name);
     const isLast = index === path.length - 1;
     const inner = isLast ? value : isRecord(old) ? old : {};
+    agrees &&= old === undefined || isRecord(old) === isRecord(inner);
     if (old === undefined) holder[name] = inner;
     else if (Array.isArray(old)) for (const item of [inner].flat()) old.push(item);
     else if (isLast || old !== inner) holder[name] = [old, inner].flat();
     holder = inner as Fields;
   }
+  return agrees;
 }
 
 /** A copy with `value` at `path`; or with nothing there, and no object left empty. */

@@ -9,6 +9,7 @@ const MAX_DIGITS = 100;
 const BOOLEANS = new Map([
   ['true', true],
   ['false', false],
+  ['on', true], // A checkbox with no `value`.
   ['1', true],
   ['0', false],
 ]);

@@ -1,15 +1,16 @@
 import { byMediaType } from '../../http/body/by-media-type';
 import { SCHEMA_CAP } from '../../http/body/cap';
 import { declaredBytes, mediaTypeOf, wasRead } from '../../http/body/facts';
-import { FORM_FORMAT, JSON_FORMAT } from '../../http/body/formats';
+import { formFormat, JSON_FORMAT } from '../../http/body/formats';
 import { readBody } from '../../http/body/read-body';
 import { STALLED, unsupportedMedia } from '../../http/body/reasons';
 import { receiveBody } from '../../http/body/receive';
 import type { RequestState } from '../../http/state';
 import { validationFailed } from '../../schemas/compile';
 import { essenceOf, FORM_TYPE, isJsonType } from '../../schemas/media-types';
-import { MISSING_BODY, type Schema, type Schemas, type Source } from '../../schemas/schema';
-import { isRead } from '../../schemas/schema-settings';
+import { isStandard, MISSING_BODY } from '../../schemas/schema';
+import type { Schema, Schemas, Source } from '../../schemas/schema';
+import { isRead, takenTypes } from '../../schemas/schema-settings';
 import { show } from '../../support/errors';
 import type { Next } from '../../support/middleware';
 import type { RefusalReason } from '../../support/refusal';
@@ -34,14 +35,14 @@ export function bodyStep(
   timeoutMs: number,
 ): Step | undefined {
   const others = Object.entries(otherTypes);
-  const types = [...(body === undefined ? [] : ['application/json']), ...Object.keys(otherTypes)];
+  const types = [...(body === undefined ? [] : ['application/json']), ...takenTypes(otherTypes)];
   if (types.length === 0) return undefined;
   const unsupported = unsupportedMedia(`Send the body as Content-Type: ${types.join(' or ')}.`);
 
   const read = (schema: Schema, source: Source, where: string): Step => {
     const judge = judgeOf(schema, source, where);
     const isForm = source === 'form';
-    const format = isForm ? FORM_FORMAT : JSON_FORMAT;
+    const format = isForm ? formFormat(isStandard(schema)) : JSON_FORMAT;
     // An empty text is a form with no fields.
     const emptyValue = isForm && !optionalBody ? {} : undefined;
     return (state, done, fail) => {
@@ -74,7 +75,8 @@ export function bodyStep(
   const steps = others.map(([type, schema]): [string, Step] => {
     const source = essenceOf(type) === FORM_TYPE ? 'form' : 'body';
     const where = `schema.otherTypes[${show(type)}]`;
-    return [type, isRead([type, schema]) ? read(schema, source, where) : ifPresent()];
+    if (isRead([type, schema])) return [type, read(schema, source, where)];
+    return [type, ifPresent(schema ? undefined : unsupported)];
   });
   const checksJson = types.some((type) => isJsonType(essenceOf(type)));
   const stepFor = byMediaType(steps, checksJson);

@@ -36,7 +36,7 @@ export function validationStage(
               : reason,
           );
         }
-        if (output !== undefined || value !== undefined) write(state, output as object, value);
+        if (output !== undefined || value !== undefined) write(state, output as object);
         (state.input ??= {})[part] = output;
         done();
       };

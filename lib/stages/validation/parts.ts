@@ -24,10 +24,8 @@ export const READ: Record<
 const HTTP_HEADER =
   /^(accept|content-|if-|x-forwarded-|(authorization|connection|cookie|forwarded|host|origin|range|transfer-encoding)$)/;
 
-const PLAIN_TYPE = /^[^;]*(; ?charset=utf-8)?$/i;
-
 /** Each puts a checked part where the handler looks for it. */
-export const WRITE: Record<Part, (state: RequestState, value: object, given: unknown) => void> = {
+export const WRITE: Record<Part, (state: RequestState, value: object) => void> = {
   params: ({ req }, value) => Reflect.set(req, 'params', value),
   // Express 5's `req.query` is a getter, so it cannot simply be assigned.
   query: ({ req }, value) =>
@@ -42,9 +40,5 @@ export const WRITE: Record<Part, (state: RequestState, value: object, given: unk
       if (value !== headers[name] && !HTTP_HEADER.test(name)) headers[name] = value;
     }
   },
-  body(state, value, given) {
-    // Under any other Content-Type, a later parser might take another charset than the gate did.
-    const type = Reflect.get(state.req, 'headers')['content-type'] ?? '';
-    if (value !== given || !PLAIN_TYPE.test(type)) keepChecked(state, value, given);
-  },
+  body: keepChecked,
 };
