@@ -53,7 +53,7 @@ export {
 } from './counters/counter';
 export { memoryStore, type MemoryStoreOptions } from './stores/memory';
 export type { ChargeResult, ListedCounter, ListQuery, RetryableError, Store } from './stores/store';
-export type { UnwrittenUsage } from './stores/failover/write-queue';
+export type { UnwrittenUsage } from './stores/failover/usage-write';
 
 export type { Instant } from './counters/instant';
 export type { Duration } from './counters/period';

@@ -1,5 +1,5 @@
-import type { LimitInput, LimitResult } from '../limiter/decision';
-import { newHolder } from '../limiter/held-leases';
+import { Chain } from '../limiter/chain';
+import type { LimitInput, LimitResult } from '../limiter/limit';
 import type { MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import type { Addresses } from './address';
@@ -21,13 +21,14 @@ export interface Terms {
 export class Bucket {
   readonly needsPlan: boolean;
   readonly hasSlots: boolean;
-  readonly hasChains: boolean;
   readonly hasRefundWhen: boolean;
   /** The places of the limits that are given an amount: all but slots, and those spilt to. */
   readonly payers: readonly number[];
   /** The places of those on which a request reserves room. */
   readonly reservers: number[] = [];
   maxWaitMs: number | undefined = undefined;
+  /** The places of each chain's limits. */
+  private readonly chains: number[][] = [];
   /** Each limit's cost unless the terms give one. */
   private readonly defaultCosts: number[];
   private readonly amountLookups: Lookup[] = [];
@@ -42,12 +43,15 @@ export class Bucket {
   ) {
     this.needsPlan = limits.some((limit) => limit.needsPlan);
     this.hasSlots = limits.some((limit) => limit.kind === 'concurrent');
-    this.hasChains = limits.some((limit) => limit.spillTo !== undefined);
     this.hasRefundWhen = limits.some((limit) => limit.options.refundWhen);
-    this.defaultCosts = limits.map(({ name }, i) => (limits[i - 1]?.spillTo === name ? 0 : 1));
-    this.payers = [...limits.keys()].filter(
-      (i) => this.defaultCosts[i] > 0 && limits[i].kind !== 'concurrent',
-    );
+    limits.forEach(({ name }, i) => {
+      if (limits[i - 1]?.spillTo === name) this.chains[this.chains.length - 1].push(i);
+      else this.chains.push([i]);
+    });
+    this.payers = this.chains
+      .map(([first]) => first)
+      .filter((i) => limits[i].kind !== 'concurrent');
+    this.defaultCosts = limits.map((_, i) => (this.payers.includes(i) ? 1 : 0));
     this.lookups = callerLookups;
   }
 
@@ -80,9 +84,8 @@ export class Bucket {
     for (const first of lookUpEach('reserve', reserve ?? {})) {
       bucket.reservers.push(first);
       bucket.defaultCosts[first] = 0;
-      for (let i = first; i === first || this.limits[i - 1].spillTo; i++) {
-        allowReserving(this.limits[i], gate);
-      }
+      const chain = this.chains.find((places) => places.includes(first)) ?? [];
+      for (const i of chain) allowReserving(this.limits[i], gate);
     }
     bucket.maxWaitMs = maxWaitMs;
     bucket.lookups = [...this.callerLookups, ...bucket.amountLookups];
@@ -99,13 +102,22 @@ export class Bucket {
     return lookUp(this.lookups, req, inputs);
   }
 
-  /** The inputs of a charge that has been made, with this bucket's amounts. */
-  withAmounts(req: GateRequest, results: readonly LimitResult[]): MaybePromise<LimitInput[]> {
-    const inputs = results.map(({ input }, i) => ({
-      ...input,
-      cost: this.defaultCosts[i],
-      reserve: 0,
-    }));
+  /** @param inputs One for each limit, or nothing for a limit that a read leaves out. */
+  chainsOf(inputs: readonly (LimitInput | undefined)[]): Chain[] {
+    const chains: Chain[] = [];
+    for (const places of this.chains) {
+      const members = places.map((i) => inputs[i]).filter((input) => input !== undefined);
+      if (members.length > 0) chains.push(new Chain(members));
+    }
+    return chains;
+  }
+
+  /** Gives the inputs of a charge that has been made this bucket's amounts. */
+  setAmounts(req: GateRequest, results: readonly LimitResult[]): MaybePromise<unknown> {
+    const inputs = results.map(({ input }) => input);
+    for (const i of this.payers) {
+      Object.assign(inputs[i], { cost: this.defaultCosts[i], reserve: 0 });
+    }
     return lookUp(this.amountLookups, req, inputs);
   }
 }
@@ -120,12 +132,11 @@ export function blankInput(limit: GateLimit, planRank: number, cost: number): Li
     shard: undefined,
     timeZone: limit.timeZone,
     anchorMs: undefined,
-    holder: limit.kind === 'concurrent' ? newHolder() : undefined,
     max,
     burst,
     overage,
     cost,
-    reserve: 0,
+    reserve: limit.kind === 'concurrent' ? 1 : 0,
     blockedUntilMs: undefined,
   };
 }

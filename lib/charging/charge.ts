@@ -1,8 +1,9 @@
-import type { Decision, Denial, Limit, LimitInput, LimitResult } from '../limiter/decision';
+import { asksNothing } from '../limiter/chain';
+import { deniedResult, type Decision, type Denial } from '../limiter/decision';
+import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import { secondsUntil } from '../counters/period';
-import { heldByChain } from '../limiter/limiter';
-import type { Patience } from '../limiter/waiting';
-import { isQuota } from '../limiter/usage';
+import type { WaitOptions } from '../limiter/waiting';
+import { isQuota, shownOf } from '../limiter/usage';
 import { after, all, attempt, isPromise, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
@@ -15,8 +16,7 @@ import { blocked, hintFor, limitReason, unavailable, type PlanFields } from './l
 import { reportChange } from './report';
 
 interface Settling {
-  /** By the limit's place in the bucket. */
-  readonly costs: (number | undefined)[];
+  readonly costs: Map<Limit, number>;
   done?: MaybePromise<void>;
 }
 
@@ -59,6 +59,13 @@ export class Charge {
     return results;
   }
 
+  /** The one result of each chain that headers show. */
+  get shown(): readonly LimitResult[] {
+    const { chains = [], results = [] } = this.decision ?? {};
+    if (chains.length === results.length) return this.results;
+    return chains.flatMap((chain) => shownOf(chain.results) ?? []);
+  }
+
   get hasLeases(): boolean {
     return this.bucket.hasSlots || this.bucket.reservers.length > 0;
   }
@@ -70,13 +77,14 @@ export class Charge {
   }
 
   /** Charges all of the bucket's limits, or none. */
-  make(patience?: Patience): MaybePromise<void> {
+  make(wait?: WaitOptions): MaybePromise<void> {
+    const { bucket } = this;
     const { waiting } = this.config;
-    const inputs = this.resolve(this.bucket);
+    const inputs = this.resolve(bucket);
     return this.adopt(
       isPromise(inputs)
-        ? inputs.then((it) => waiting.charge(it, patience))
-        : waiting.charge(inputs, patience),
+        ? inputs.then((it) => waiting.charge(bucket.chainsOf(it), wait))
+        : waiting.charge(bucket.chainsOf(inputs), wait),
     );
   }
 
@@ -84,23 +92,32 @@ export class Charge {
   change(bucket: Bucket): MaybePromise<void> {
     return this.inTurn(() => {
       const before = this.decision as Decision;
-      const inputs = bucket.withAmounts(this.req, before.results);
+      const setting = bucket.setAmounts(this.req, before.results);
       this.bucket = bucket;
-      return after(inputs, (changed) => this.config.limiter.change(before, changed));
+      return after(setting, () => this.config.limiter.change(before));
     });
   }
 
-  /** Reads the usage of the limits that can be worked out. The others' errors go to `onError`. */
-  read(onError?: (error: Error) => void, atMs?: number): MaybePromise<void> {
-    const leaveOut = (error: Error): LimitInput[] => (onError?.(error), []);
-    const read = (each: LimitInput[][]): MaybePromise<Decision | undefined> => {
-      const inputs = ([] as LimitInput[]).concat(...each);
-      return inputs.length > 0 ? this.config.limiter.read(inputs, atMs) : undefined;
+  /** Reads the usage of the limits that can be worked out. */
+  read(): MaybePromise<void> {
+    const read = (inputs: (LimitInput | undefined)[]): MaybePromise<Decision | undefined> => {
+      const chains = this.bucket.chainsOf(inputs);
+      return chains.length > 0 ? this.config.limiter.read(chains) : undefined;
     };
-    const each = this.bucket.parts.map((part) =>
-      attempt(() => this.resolve(part, atMs === undefined), leaveOut),
-    );
-    return this.adopt(after(all(each), read));
+    return this.adopt(after(this.resolveEach(), read));
+  }
+
+  /** Each limit's input, or nothing for one whose callbacks fail. Those errors go to `onError`. */
+  resolveEach(
+    onError?: (error: Error) => void,
+    isNow = true,
+  ): MaybePromise<(LimitInput | undefined)[]> {
+    const resolve = (part: Bucket): MaybePromise<LimitInput | undefined> =>
+      attempt(
+        () => after(this.resolve(part, isNow), ([input]) => input),
+        (error) => void onError?.(error),
+      );
+    return all(this.bucket.parts.map(resolve));
   }
 
   /**
@@ -109,21 +126,23 @@ export class Charge {
    */
   settle(costs: ReadonlyMap<string, number>): MaybePromise<void> {
     const isFirst = this.settling === undefined;
-    const settling: Settling = (this.settling ??= { costs: [] });
+    const settling: Settling = (this.settling ??= { costs: new Map() });
     const { limits, payers, reservers } = this.bucket;
     const names = [...costs.keys()];
     for (const i of payers) {
       const name = nameFor(limits[i], names, this.config.limits);
       if (name === undefined) continue;
       this.hasSettledHold ||= reservers.includes(i);
-      if (!this.waived?.includes(limits[i])) settling.costs[i] = costs.get(name);
+      if (!this.waived?.includes(limits[i])) {
+        settling.costs.set(limits[i], costs.get(name) as number);
+      }
     }
     if (!isFirst) return settling.done;
     return (settling.done = this.inTurn(() => {
       if (this.settling === settling) this.settling = undefined;
       if (!this.decision || !this.isAdmitted) return undefined;
-      const { results } = this.decision;
-      this.isRefunded &&= settling.costs.every((cost = 0, i) => cost <= heldByChain(results, i));
+      const { chains } = this.decision;
+      this.isRefunded &&= chains.every((it) => asksNothing(it.stepToTrueCosts(settling.costs)));
       return this.config.limiter.settle(this.decision, settling.costs);
     }));
   }
@@ -163,10 +182,9 @@ export class Charge {
 
   /** What to tell a caller whose charge was denied. */
   reason(): MaybePromise<RefusalReason> {
-    const { results } = this.decision as Decision;
     const denial = this.decision?.denial as Denial;
     if (denial.reason === 'unavailable') return unavailable(secondsUntil(denial.waitMs, 0));
-    const result = results[denial.index];
+    const result = deniedResult(this.decision as Decision) as LimitResult;
     if (denial.reason === 'blocked') return blocked(result);
     const namesPlan = denial.reason === 'too-costly' || isQuota(result.input.limit);
     return after(namesPlan ? this.planFields(result) : {}, (plan) =>

@@ -1,6 +1,6 @@
 import type { OutagePolicy } from '../counters/counter';
 import { DAY_MS, type Period } from '../counters/period';
-import type { Limit, LimitInput } from '../limiter/decision';
+import type { Limit, LimitInput } from '../limiter/limit';
 import { checkStoreHolds } from '../stores/check-holds';
 import type { StoreAccess } from '../stores/store-access';
 import { WHEN_STORE_FAILS } from '../stores/store-options';

@@ -1,5 +1,4 @@
-import type { Limit, LimitInput } from '../limiter/decision';
-import { newHolder } from '../limiter/held-leases';
+import type { Limit } from '../limiter/limit';
 import type { Callback } from '../support/callback';
 import { codedError, show, showAll } from '../support/errors';
 import { checkFields, assertOption, isRecord, isWhole } from '../support/options';
@@ -83,16 +82,7 @@ export function amountLookup(field: 'cost' | 'reserve', value: OneCost, places: 
       if (!isWhole(answer)) {
         throw codedError('QUOTAGATE_BAD_COST', `${field} gave ${show(answer)}, not ${COST_FORM}`);
       }
-      for (const i of places) {
-        inputs[i][field] = answer;
-        if (field === 'reserve' && answer > 0) nameHold(inputs, i);
-      }
+      for (const i of places) inputs[i][field] = answer;
     },
   };
-}
-
-/** The whole chain that starts at `first` has one holder. */
-function nameHold(inputs: LimitInput[], first: number): void {
-  const holder = (inputs[first].holder ??= newHolder());
-  for (let i = first; inputs[i].limit.spillTo !== undefined; i++) inputs[i + 1].holder = holder;
 }

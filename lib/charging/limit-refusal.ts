@@ -1,5 +1,6 @@
 import type { RefusalReason } from '../support/refusal';
-import type { Denial, LimitResult } from '../limiter/decision';
+import type { Shortage } from '../limiter/decision';
+import type { LimitResult } from '../limiter/limit';
 import { capOf } from '../limiter/usage';
 import { secondsUntil } from '../counters/period';
 import type { GateRequest } from '../support/callback';
@@ -38,7 +39,7 @@ export function blocked({ input }: LimitResult): RefusalReason {
 
 /** A figure that is unknown, because the store is down, is left out. */
 export function limitReason(
-  denial: Extract<Denial, { cost: number }>,
+  denial: Shortage,
   result: LimitResult,
   { plan, upgrade_hint }: PlanFields,
 ): RefusalReason {

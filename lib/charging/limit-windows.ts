@@ -2,7 +2,7 @@ import { AnchoredSeries, ZonedSeries } from '../counters/local-series';
 import { DAY_MS, parseDuration, parsePeriod } from '../counters/period';
 import { Series } from '../counters/series';
 import { TimeZone } from '../counters/time-zone';
-import type { Limit } from '../limiter/decision';
+import type { Limit } from '../limiter/limit';
 import { optionError } from '../support/errors';
 import { assertOption, checkCallbacks, checkChoice } from '../support/options';
 import type { LimitOptions } from './limit-options';

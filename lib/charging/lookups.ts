@@ -1,6 +1,6 @@
 import { INSTANT_FORMS, parseInstant } from '../counters/instant';
 import { TimeZone } from '../counters/time-zone';
-import type { LimitInput } from '../limiter/decision';
+import type { LimitInput } from '../limiter/limit';
 import { isThenable, type MaybePromise } from '../support/async';
 import type { Callback, GateRequest } from '../support/callback';
 import { codedError, show } from '../support/errors';

@@ -1,4 +1,6 @@
-import type { Decision, LimitResult } from '../limiter/decision';
+import type { Chain } from '../limiter/chain';
+import { deniedResult, type Decision } from '../limiter/decision';
+import type { LimitResult } from '../limiter/limit';
 import { isQuota, usageOfResult } from '../limiter/usage';
 import type { GateRequest } from '../support/callback';
 import { show, warn } from '../support/errors';
@@ -11,7 +13,7 @@ import type { GateConfig } from './gate-config';
 export function reportChange(charge: Charge, before: Decision | undefined, now: Decision): void {
   const { events } = charge.config;
   now.results.forEach((result, i) => {
-    const { input, window, used, capacity, held, parts } = result;
+    const { input, window, used, capacity, cost, gained } = result;
     const earlier = before?.results[i];
     if (result.wouldRefuse && !earlier?.wouldRefuse) {
       events.emit('shadowRefused', {
@@ -20,8 +22,7 @@ export function reportChange(charge: Charge, before: Decision | undefined, now: 
       });
     }
     if (!isQuota(input.limit) || input.limit.isShadow || !result.isKnown) return;
-    const latest = parts?.window.id === window.id ? parts.amount : 0;
-    const added = earlier?.window.id === window.id ? held - earlier.held : latest;
+    const added = earlier?.window.id === window.id ? cost - earlier.cost : gained;
     for (const percent of input.limit.thresholds) {
       const mark = (capacity * percent) / 100;
       if (used < mark || used - added >= mark) continue;
@@ -37,8 +38,7 @@ export function reportRefusal(
   charge: Charge | undefined,
 ): void {
   if (events.listeners.refused.length === 0) return;
-  const { denial, results } = charge?.decision ?? {};
-  const result = denial?.index === undefined ? undefined : results?.[denial.index];
+  const result = charge?.decision && deniedResult(charge.decision);
   const cause = charge && result && limitEvent(charge, result);
   events.emit('refused', { req, refusal, bucket: charge?.bucket.name, ...cause });
 }
@@ -50,21 +50,22 @@ export function reportOutcomes(charge: Charge): void {
   const { config, req, bucket, decision } = charge;
   if (config.events.listeners.decided.length === 0 || charge.isReported) return;
   charge.isReported = true;
-  decision?.results.forEach((result, index) => {
-    const outcome = outcomeOf(decision, index, charge);
-    if (outcome === undefined) return;
-    const { input, held } = result;
-    const { name: limit, kind } = input.limit;
-    const cost = kind === 'concurrent' ? 0 : held;
-    config.events.emit('decided', {
-      req,
-      bucket: bucket.name,
-      limit,
-      key: input.key,
-      outcome,
-      cost,
-    });
-  });
+  for (const chain of decision?.chains ?? []) {
+    for (const result of chain.results) {
+      const outcome = outcomeOf(charge, chain, result);
+      if (outcome === undefined) continue;
+      const { input, cost } = result;
+      const { name: limit } = input.limit;
+      config.events.emit('decided', {
+        req,
+        bucket: bucket.name,
+        limit,
+        key: input.key,
+        outcome,
+        cost,
+      });
+    }
+  }
 }
 
 const warnedGates = new WeakSet<object>();
@@ -72,7 +73,8 @@ const warnedGates = new WeakSet<object>();
 /** A success that reserved room and settled nothing is billed nothing, which is seldom meant. */
 export function warnIfUnsettled(charge: Charge): void {
   const { bucket, config, decision, hasSettledHold, isRefunded, waived } = charge;
-  const reserving = decision?.results.find(({ input }) => input.reserve > 0)?.input.limit;
+  const place = bucket.reservers.find((i) => decision?.results[i].input.reserve);
+  const reserving = bucket.limits[place ?? -1];
   if (!reserving || hasSettledHold || isRefunded || waived || warnedGates.has(config)) return;
   warnedGates.add(config);
   const problem = `a request to bucket ${show(bucket.name)} reserved room on ${show(reserving.name)}`;
@@ -80,18 +82,15 @@ export function warnIfUnsettled(charge: Charge): void {
 }
 
 function outcomeOf(
-  decision: Decision,
-  index: number,
-  { isAdmitted, isRefunded, waived }: Charge,
+  { decision, isAdmitted, isRefunded, waived }: Charge,
+  { isUncounted }: Chain,
+  { input, isKnown, wouldRefuse }: LimitResult,
 ): Outcome | undefined {
-  const denial = isAdmitted ? undefined : decision.denial;
-  const { input, isKnown, wouldRefuse } = decision.results[index];
+  const denial = isAdmitted ? undefined : decision?.denial;
   if (denial?.reason === 'unavailable') return 'unavailable';
-  if (denial) return denial.index === index ? 'refused' : undefined;
+  if (denial) return denial.limit === input.limit ? 'refused' : undefined;
   const { policy, isBilled } = input.limit.outage;
-  const { full, added } = decision.stored ?? {};
-  const hadNoRoom = full && input.cost > 0 && !input.limit.spillTo && added?.[index] === 0;
-  if (hadNoRoom || (!isKnown && policy === 'allow' && !isBilled)) return 'uncounted';
+  if (isUncounted || (!isKnown && policy === 'allow' && !isBilled)) return 'uncounted';
   if (wouldRefuse) return 'shadow_refused';
   return isRefunded || waived?.includes(input.limit) ? 'refunded' : 'admitted';
 }

@@ -36,8 +36,8 @@ export interface Counter {
   /** Its count must not be mixed with another caller's, so a full memory store refuses it. */
   readonly isUnshareable?: boolean;
   /**
-   * What this counter has no room for goes to the next one in the list. Counters joined in this way
-   * are a chain. The first has the chain's `cost` and `hold.weight`, and the others have 0.
+   * How a store is told of a `CounterChain`: what this counter has no room for goes to the next one in
+   * the list. A `cost` or a `hold.weight` enters the chain at its own counter.
    */
   readonly spills?: boolean;
   /** Set if room that requests have reserved counts against this counter's limit. */
@@ -52,7 +52,12 @@ export interface Counter {
   readonly partition?: string | number;
   /** The gate's own: how to treat the counter while the store is down. */
   readonly outage?: OutageRules;
+  /** The gate's own: the caller's key as the app knows it, for reporting usage that was not written. */
+  readonly owner?: string;
 }
+
+/** The counters that one cost fills in order. A counter that stands alone is a chain of one. */
+export type CounterChain = readonly Counter[];
 
 /** `'wait'` is `'deny'` after a short wait for the store to come back. */
 export type OutagePolicy = 'local' | 'allow' | 'deny' | 'wait';
@@ -150,11 +155,10 @@ export function withCost({ window, key, refill, shard, holder }: Counter, cost: 
 
 /** A copy that asks for something else. Each field is named, because a spread takes many times as long. */
 export function asking(
-  { window, key, refill, shard, holder, isUnshareable, spills, period, outage }: Counter,
+  { window, key, refill, shard, holder, isUnshareable, spills, period, outage, owner }: Counter,
   cost: number,
   limit: number,
   hold?: Hold,
-  receipt?: unknown,
 ): Counter {
   return {
     window,
@@ -169,16 +173,56 @@ export function asking(
     hold,
     period,
     outage,
-    receipt,
+    owner,
   };
 }
 
-/** Splits a list of counters into its chains. A counter that stands alone is a chain of one. */
-export function chainsOf<C extends Counter>(counters: readonly C[]): C[][] {
-  const chains: C[][] = [];
-  for (let i = 0; i < counters.length; i++) {
-    if (i > 0 && counters[i - 1].spills) chains[chains.length - 1].push(counters[i]);
-    else chains.push([counters[i]]);
+/** The refund of `cost` from a counter, with the `receipt` and the record's `stamp` that its charge was given. */
+export function handingBack(
+  { window, key, refill, shard, holder, period }: Counter,
+  cost: number,
+  receipt?: unknown,
+  stamp?: number,
+): Counter {
+  const stamped = period && stamp !== undefined ? { ...period, stamp } : period;
+  return { window, key, cost, limit: Infinity, refill, shard, holder, period: stamped, receipt };
+}
+
+/** The chains as one list, which is how a store takes them. */
+export function countersOf(chains: readonly CounterChain[]): readonly Counter[] {
+  let counters = chains[0] ?? [];
+  for (let i = 1; i < chains.length; i++) counters = counters.concat(chains[i]);
+  return counters;
+}
+
+/** Counters that have nothing to do with each other, as chains. */
+export function apart(counters: readonly Counter[]): CounterChain[] {
+  return counters.map((counter) => [counter]);
+}
+
+/**
+ * What the cost that entered a chain at `entry` added to each counter from there on. Costs that
+ * entered earlier fill the counters first.
+ *
+ * @param added What the store added to each counter of the call, where the chain began at `at`.
+ */
+export function addedBy(
+  entry: number,
+  chain: CounterChain,
+  added: readonly number[] | undefined,
+  at: number,
+): number[] {
+  const amounts: number[] = [];
+  let earlier = 0;
+  let own = chain[entry].cost;
+  for (let i = 0; i < chain.length; i++) {
+    if (i < entry) earlier += chain[i].cost;
+    const total = added?.[at + i] ?? chain[i].cost;
+    const amount = Math.min(own, Math.max(0, total - earlier));
+    earlier = Math.max(0, earlier - total);
+    if (i < entry) continue;
+    amounts.push(amount);
+    own -= amount;
   }
-  return chains;
+  return amounts;
 }

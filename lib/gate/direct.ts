@@ -7,9 +7,10 @@ import { trueCostsOf, type TrueCosts } from '../charging/cost';
 import type { GateConfig } from '../charging/gate-config';
 import { reportRefusal, reportOutcomes } from '../charging/report';
 import { findState } from '../http/state';
-import { hasHistory, notKept } from '../limiter/history';
+import { hasHistory, notKept, readPast } from '../limiter/history';
+import type { LimitResult } from '../limiter/limit';
 import { usageOfResults } from '../limiter/usage';
-import type { Patience } from '../limiter/waiting';
+import type { WaitOptions } from '../limiter/waiting';
 import { isThenable, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { codedError } from '../support/errors';
@@ -64,7 +65,7 @@ export function directCalls(
       const { maxWaitMs, reservers } = charge.bucket;
       const signal = options?.signal;
       signal?.throwIfAborted();
-      await charge.make(maxWaitMs ? patienceOf(maxWaitMs, signal) : undefined);
+      await charge.make(maxWaitMs ? waitOptionsOf(maxWaitMs, signal) : undefined);
       // The cost of a charge that reserves is known only when it is released.
       if (reservers.length === 0 || !charge.isAdmitted) reportOutcomes(charge);
       if (charge.isAdmitted) return handleOf(charge, undefined);
@@ -80,19 +81,22 @@ export function directCalls(
       if (atMs !== undefined && past.limits.length === 0) throw notKept(atMs);
       const charge = openCharge(config, asRequest(caller), atMs === undefined ? present : past);
       const errors: (Error & { code?: string })[] = [];
-      await charge.read((error) => errors.push(error), atMs);
+      const inputs = await charge.resolveEach((error) => errors.push(error), atMs === undefined);
+      const found = inputs.filter((input) => input !== undefined);
       // A caller may lack one limit's key. Any other failure would make the answer misleading.
       const unexpected = errors.find(({ code = '' }) => !/^QUOTAGATE_NO_(KEY|ADDRESS)$/.test(code));
-      if (unexpected || charge.decision === undefined) throw unexpected ?? errors[0];
-      if (charge.decision.results.every(({ isKnown }) => isKnown)) {
-        return usageOfResults(charge.results);
-      }
+      if (unexpected || found.length === 0) throw unexpected ?? errors[0];
+      const results: readonly LimitResult[] =
+        atMs === undefined
+          ? (await config.limiter.read(present.chainsOf(inputs))).results
+          : await readPast(config.store, found, atMs);
+      if (results.every(({ isKnown }) => isKnown)) return usageOfResults(results);
       throw codedError('QUOTAGATE_STORE_DOWN', 'the store is down, so usage is unknown');
     },
   };
 }
 
-function patienceOf(maxWaitMs: number, signal: AbortSignal | undefined): Patience {
+function waitOptionsOf(maxWaitMs: number, signal: AbortSignal | undefined): WaitOptions {
   return {
     maxWaitMs,
     maxInLine: Infinity,

@@ -1,6 +1,7 @@
 import { rfc3339 } from '../counters/instant';
-import type { Decision, LimitResult } from '../limiter/decision';
-import { isQuota, resets, tighter, usageOfResults, withoutSpills } from '../limiter/usage';
+import type { Decision } from '../limiter/decision';
+import type { LimitResult } from '../limiter/limit';
+import { isQuota, resets, tighter, usageOfResults } from '../limiter/usage';
 import { attempt } from '../support/async';
 import { warnOfCallback } from '../support/errors';
 import { prepareToExpose } from './cors';
@@ -20,19 +21,19 @@ export function writeHeaders(state: RequestState): void {
   let hasOthers = false;
   for (let g = 0; g < gates.length; g++) {
     const { charge, format } = gates[g];
-    const all = shownResults(gates[g]);
-    const results = charge?.bucket.hasChains ? withoutSpills(all) : all;
+    if (charge === undefined || isSilent(gates[g])) continue;
+    const results = charge.shown;
     for (let i = 0; i < results.length; i++) {
       const result = results[i];
       const { kind, unit, isShadow } = result.input.limit;
       hasOthers ||=
         unit !== undefined || format['ietf-10'] || format['ietf-6'] || format.custom.length > 0;
       if (isShadow) continue;
-      if (format['x-ratelimit']) bucket ??= charge?.bucket.name;
+      if (format['x-ratelimit']) bucket ??= charge.bucket.name;
       if (result.capacity === Infinity || unit !== undefined || kind === 'concurrent') continue;
       if (kind !== 'rate') quota = format['x-quota'] ? tighter(quota, result) : quota;
       else if (format['x-ratelimit']) rate = tighter(rate, result);
-      if (rate === result) bucket = charge?.bucket.name;
+      if (rate === result) bucket = charge.bucket.name;
     }
   }
   if (rate) writeLimit(state, rate);
@@ -49,10 +50,11 @@ function writeOthers(state: RequestState): void {
   let nowMs = 0;
   for (const gate of state.gates) {
     const { format, charge } = gate;
-    const results = shownResults(gate);
-    const enforced = results.filter(({ input }) => !input.limit.isShadow);
-    for (const result of withoutSpills(enforced)) {
-      ({ nowMs } = charge?.decision as Decision);
+    if (charge === undefined || isSilent(gate)) continue;
+    const { results } = charge;
+    const isEnforced = ({ input }: LimitResult): boolean => !input.limit.isShadow;
+    for (const result of charge.shown.filter(isEnforced)) {
+      ({ nowMs } = charge.decision as Decision);
       const { limit } = result.input;
       if (result.capacity === Infinity) continue;
       if (format['ietf-10']) ietf.push(ietfItems(result, nowMs));
@@ -62,7 +64,7 @@ function writeOthers(state: RequestState): void {
       byUnit.set(name, tighter(byUnit.get(name), result));
     }
     for (const family of results.length > 0 ? format.custom : []) {
-      writeCustom(state, enforced, family);
+      writeCustom(state, results.filter(isEnforced), family);
     }
   }
   for (const result of byUnit.values()) writeLimit(state, result);
@@ -73,8 +75,8 @@ function writeOthers(state: RequestState): void {
 }
 
 /** A ceiling is silent until it refuses. */
-function shownResults({ config, charge }: GateState): readonly LimitResult[] {
-  return charge && (config.kind !== 'ceiling' || charge.decision?.denial) ? charge.results : [];
+function isSilent({ config, charge }: GateState): boolean {
+  return config.kind === 'ceiling' && !charge?.decision?.denial;
 }
 
 /** Sets a header and, once `writeHeaders` has run, exposes it to browsers on other origins. */

@@ -1,5 +1,5 @@
 import { lengthMs } from '../counters/algorithms';
-import type { LimitResult } from '../limiter/decision';
+import type { LimitResult } from '../limiter/limit';
 import { fallsToMs } from '../limiter/results';
 import { resets, tighter } from '../limiter/usage';
 

@@ -1,11 +1,10 @@
 import type { IncomingMessage } from 'node:http';
-import type { LimitResult } from '../limiter/decision';
+import type { LimitResult } from '../limiter/limit';
 import {
   isQuota,
   tighter,
   usageOfResult,
   usageOfResults,
-  withoutSpills,
   type Quota,
   type Usage,
 } from '../limiter/usage';
@@ -21,9 +20,7 @@ export function usageOf(req: IncomingMessage): Usage {
 
 /** The quota with the least room left, as `X-Quota-*` gives it. Nothing if no quota applied. */
 export function quotaOf(req: IncomingMessage): Quota | undefined {
-  const results = gatesOf(findState(req)).flatMap(({ charge }) =>
-    withoutSpills(charge?.results ?? []),
-  );
+  const results = gatesOf(findState(req)).flatMap(({ charge }) => charge?.shown ?? []);
   const quotas = results.filter(
     ({ input: { limit } }) => isQuota(limit) && !limit.isShadow && !limit.unit,
   );

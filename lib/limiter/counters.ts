@@ -1,14 +1,7 @@
 // From the limiter's inputs to the store's counters.
 import { isPlainKey, type Counter, type PeriodRecord, type Window } from '../counters/counter';
 import { boundedKey, MAX_KEY_LENGTH } from '../counters/key';
-import type { LimitInput } from './decision';
-
-/** What one step asks of each input, in order. */
-export interface Amounts {
-  readonly costs: readonly number[];
-  /** The room to hold from then on, or `undefined` to leave the request's hold as it is. */
-  readonly weights: readonly (number | undefined)[];
-}
+import type { LimitInput } from './limit';
 
 export function capacityOf({ max, burst }: LimitInput): number {
   return max === 0 || max === Infinity ? max : (burst ?? max);
@@ -23,79 +16,42 @@ export function windowOf({ series, timeZone, anchorMs }: LimitInput, atMs: numbe
   return series.at(atMs, timeZone, anchorMs);
 }
 
-/** The places of the inputs in each chain. An input that stands alone is a chain of one. */
-export function chainsIn(inputs: readonly LimitInput[]): number[][] {
-  const chains: number[][] = [];
-  for (let i = 0; i < inputs.length; i++) {
-    if (isSpiltTo(inputs, i)) chains[chains.length - 1].push(i);
-    else chains.push([i]);
-  }
-  return chains;
-}
-
-export function isSpiltTo(inputs: readonly LimitInput[], index: number): boolean {
-  return index > 0 && inputs[index - 1].limit.spillTo === inputs[index].limit.name;
-}
-
 /**
- * The counters of a charge. A chain that is asked for nothing always fits.
+ * With only a window, a counter to read or reset.
  *
- * @param amounts Default: the inputs' own `cost` and `reserve`.
- * @param isUsed The costs have been incurred, so they fit whatever the limits.
+ * @param holder Names the request's lease, which is to have `weight`. Without it, the lease stays as it is.
  */
-export function chargeOf(
-  inputs: readonly LimitInput[],
-  nowMs: number,
-  amounts?: Amounts,
-  isUsed = false,
-): Counter[] {
-  const counters = new Array<Counter>(inputs.length);
-  let isAsked = false;
-  for (let i = 0; i < inputs.length; i++) {
-    const input = inputs[i];
-    const cost = amounts ? amounts.costs[i] : input.cost;
-    const weight = amounts ? amounts.weights[i] : input.reserve;
-    const spills = input.limit.spillTo !== undefined;
-    isAsked ||= !isUsed && (cost > 0 || !!weight);
-    const limit = spills || isAsked ? ceilingOf(input) : Infinity;
-    counters[i] = counterOf(input, windowOf(input, nowMs), cost, limit, spills, weight);
-    isAsked &&= spills;
-  }
-  return counters;
-}
-
-/** With only a window, a counter to read or reset. `weight` is as in `Amounts`. */
 export function counterOf(
   input: LimitInput,
   window: Window,
   cost = 0,
   limit = Infinity,
   spills = false,
-  weight?: number,
+  holder?: string,
+  weight = 0,
 ): Counter {
-  const { max, shard, anchorMs, holder } = input;
+  const { max, shard, anchorMs } = input;
   const { records, outage } = input.limit;
   const { holds } = input.series;
   const isBucket = window.algorithm === 'token-bucket';
   const isBottomless = isBucket && max === Infinity;
+  // A store takes a slot as a cost of 1, and any other lease as a hold.
+  const isSlot = window.algorithm === 'concurrent';
   const key = boundedKey(input.key);
   return {
     window,
     key: anchorMs === undefined ? key : `${Math.floor(anchorMs / 1000)}:${key}`,
-    cost: isBottomless ? 0 : cost,
+    cost: isSlot ? weight : isBottomless ? 0 : cost,
     limit,
     refill: isBucket && !isBottomless ? max : 0,
     shard: shard === null ? undefined : (shard ?? key),
-    holder: holds ? undefined : holder,
+    holder: isSlot ? holder : undefined,
     isUnshareable: outage.isBilled,
     spills,
-    hold: holds && {
-      window: holds,
-      holder: weight === undefined ? undefined : holder,
-      weight: weight ?? 0,
-    },
+    hold: holds && { window: holds, holder, weight },
     period: records === 'none' ? undefined : recordOf(input, window, key),
     outage,
+    owner: input.key.length > MAX_KEY_LENGTH ? key : input.key,
   };
 }
 

@@ -1,86 +1,90 @@
-import type { Counter } from '../counters/counter';
 import type { StoreDecision } from '../stores/gate-store';
-import { ceilingOf, chainsIn } from './counters';
-import type { Denial, LimitInput, LimitResult } from './decision';
+import { sum, type Chain, type Step } from './chain';
+import { ceilingOf } from './counters';
+import type { Denial, Shortage } from './decision';
+import type { LimitResult } from './limit';
 import { fallsToMs } from './results';
 
-type LimitDenial = Extract<Denial, { cost: number }>;
-
-/**
- * Why the store did not charge `counters`, which are in step with `results`. Of several chains
- * without room, the one with the longest wait counts.
- */
+/** Why the store did not take `steps`. Of several chains without room, the one with the longest wait counts. */
 export function denialOf(
-  results: readonly LimitResult[],
-  counters: readonly Counter[],
+  chains: readonly Chain[],
+  steps: readonly Step[],
   stored: StoreDecision,
   nowMs: number,
 ): Denial {
   if (stored.isUnavailable) return { reason: 'unavailable', waitMs: 1000 };
-  let longest: LimitDenial | undefined;
-  for (const chain of chainsIn(results.map(({ input }) => input))) {
-    const denial = chainDenial(chain, results, counters, nowMs);
-    if (denial && denial.waitMs >= (longest?.waitMs ?? 0)) longest = denial;
-  }
+  let longest: Shortage | undefined;
+  chains.forEach(({ results, weights: held }, k) => {
+    const { costs, weights } = steps[k];
+    // What enters at a member can use only the room from there on.
+    let cost = sum(costs) + sum(weights);
+    for (let entry = 0; entry < results.length && cost > 0; entry++) {
+      const shortage = shortageOf(results.slice(entry), cost, sum(held?.slice(entry)), nowMs);
+      if (shortage && shortage.waitMs >= (longest?.waitMs ?? 0)) longest = shortage;
+      cost -= costs[entry] + (weights?.[entry] ?? 0);
+    }
+  });
   if (longest) return longest;
-  if (!stored.full) return { reason: 'exhausted', index: 0, cost: counters[0].cost, waitMs: 0 };
-  const firstEndMs = Math.min(...counters.map(({ window }) => window.endMs));
+  if (!stored.full) {
+    return { reason: 'exhausted', limit: chains[0].limit, cost: sum(steps[0].costs), waitMs: 0 };
+  }
+  const firstEndMs = Math.min(...chains.map(({ results }) => results[0].window.endMs));
   return { reason: 'unavailable', waitMs: Math.min(60_000, firstEndMs - nowMs) };
 }
 
 /** A refusal that needs no store: the caller is blocked, or the cost would not fit even empty limits. */
-export function certainDenial(inputs: readonly LimitInput[]): Denial | undefined {
+export function certainDenial(chains: readonly Chain[]): Denial | undefined {
   let tooCostly: Denial | undefined;
-  let [first, cost, ceiling] = [0, 0, 0];
-  for (let i = 0; i < inputs.length; i++) {
-    const input = inputs[i];
-    if (input.blockedUntilMs !== undefined) return { reason: 'blocked', index: i };
-    cost += input.cost + input.reserve;
-    ceiling += ceilingOf(input);
-    if (input.limit.spillTo !== undefined) continue;
-    const index = input.limit.kind === 'lifetime' ? i : first;
-    if (cost > ceiling) tooCostly ??= { reason: 'too-costly', index, cost, waitMs: Infinity };
-    first = i + 1;
-    cost = ceiling = 0;
+  for (const { members } of chains) {
+    const last = members[members.length - 1].limit;
+    let [cost, ceiling] = [0, 0];
+    for (let i = members.length - 1; i >= 0; i--) {
+      const member = members[i];
+      if (member.blockedUntilMs !== undefined) return { reason: 'blocked', limit: member.limit };
+      cost += member.cost + member.reserve;
+      ceiling += ceilingOf(member);
+      if (cost <= ceiling) continue;
+      const limit = last.kind === 'lifetime' ? last : member.limit;
+      tooCostly ??= { reason: 'too-costly', limit, cost, waitMs: Infinity };
+    }
   }
   return tooCostly;
 }
 
-function chainDenial(
-  chain: readonly number[],
+/** @param ownHold What the request itself has reserved of these limits. */
+function shortageOf(
   results: readonly LimitResult[],
-  counters: readonly Counter[],
+  cost: number,
+  ownHold: number,
   nowMs: number,
-): LimitDenial | undefined {
-  const sum = (amountOf: (i: number) => number): number =>
-    chain.reduce((total, i) => total + amountOf(i), 0);
-  const roomIn = (i: number): number => Math.max(0, counters[i].limit - results[i].used);
-  const [first] = chain;
-  const cost = counters[first].cost + (counters[first].hold?.weight ?? 0);
-  const room = sum(roomIn);
+): Shortage | undefined {
+  const roomIn = ({ input, used }: LimitResult): number => Math.max(0, ceilingOf(input) - used);
+  const exhausted = ({ input }: LimitResult, waitMs: number): Shortage => ({
+    reason: 'exhausted',
+    limit: input.limit,
+    cost,
+    waitMs,
+  });
+  const [first] = results;
+  const { tally, window, input } = first;
+  const room = sum(results.map(roomIn));
   if (cost <= room) {
-    const othersHold = sum((i) => results[i].reserved) - results[first].weight;
-    return cost + othersHold > room
-      ? { reason: 'reserved', index: first, cost, waitMs: 0 }
-      : undefined;
+    const othersHold = sum(results.map(({ reserved }) => reserved)) - ownHold;
+    return cost + othersHold > room ? { ...exhausted(first, 0), reason: 'reserved' } : undefined;
   }
-  const { tally, window, input } = results[first];
   // Nobody knows when a slot will come free.
-  if (input.limit.kind === 'concurrent') {
-    return { reason: 'exhausted', index: first, cost, waitMs: 0 };
-  }
+  if (input.limit.kind === 'concurrent') return exhausted(first, 0);
   if (typeof tally !== 'number') {
-    const waitMs = Math.max(1, fallsToMs(tally, window, counters[first].limit - cost) - nowMs);
-    return { reason: 'exhausted', index: first, cost, waitMs };
+    return exhausted(first, Math.max(1, fallsToMs(tally, window, ceilingOf(input) - cost) - nowMs));
   }
   // The first limit whose reset, with those before it, brings enough room.
-  const resetting = chain.filter((i) => results[i].input.limit.kind !== 'lifetime');
+  const isLifetime = (result: LimitResult): boolean => result.input.limit.kind === 'lifetime';
   let roomThen = room;
-  for (const index of resetting.sort((a, b) => results[a].resetMs - results[b].resetMs)) {
-    roomThen += counters[index].limit - roomIn(index);
-    const waitMs = Math.max(1, results[index].resetMs - nowMs);
-    if (cost <= roomThen) return { reason: 'exhausted', index, cost, waitMs };
+  for (const result of results
+    .filter((it) => !isLifetime(it))
+    .sort((a, b) => a.resetMs - b.resetMs)) {
+    roomThen += ceilingOf(result.input) - roomIn(result);
+    if (cost <= roomThen) return exhausted(result, Math.max(1, result.resetMs - nowMs));
   }
-  const index = chain.findLast((i) => !resetting.includes(i)) ?? first;
-  return { reason: 'exhausted', index, cost, waitMs: Infinity };
+  return exhausted(results.findLast(isLifetime) ?? first, Infinity);
 }

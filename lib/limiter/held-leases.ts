@@ -1,79 +1,65 @@
-import { randomBytes } from 'node:crypto';
-import type { Counter } from '../counters/counter';
+import { lengthMs } from '../counters/algorithms';
 import type { StoreAccess } from '../stores/store-access';
 import { after, all, attempt, type MaybePromise } from '../support/async';
-import { chargeOf } from './counters';
-import type { LimitInput } from './decision';
+import type { Chain } from './chain';
 
-const PROCESS_ID = randomBytes(9).toString('base64url');
-let lastHolder = 0;
-
-/** A name for one slot or hold, which no other process gives. */
-export function newHolder(): string {
-  return PROCESS_ID + (++lastHolder).toString(36);
-}
-
-interface HeldLease {
-  /** A concurrency limit, or the chain on which room is reserved. */
-  readonly chain: readonly LimitInput[];
-  weight: number;
-  renewAtMs: number;
-  renewing: MaybePromise<unknown>;
+interface Renewal {
+  dueMs: number;
+  /** The renewals that the store has yet to answer. */
+  pending: MaybePromise<unknown>;
 }
 
 /** This process's slots or holds on one limit. Each is renewed once a third of its lease is up. */
 export class HeldLeases {
-  /** By holder, in the order in which they fall due. */
-  private readonly leases = new Map<string | undefined, HeldLease>();
+  /** In the order in which they fall due. */
+  private readonly leases = new Map<Chain, Renewal>();
+  private readonly leaseMs: number;
   private timer: NodeJS.Timeout | undefined = undefined;
 
+  /** @param first Any chain of the limit. */
   constructor(
     private readonly store: StoreAccess,
-    private readonly leaseMs: number,
-  ) {}
+    first: Chain,
+  ) {
+    const lengths = first.members.map(({ series }) => lengthMs(series.holds ?? series.at(0)));
+    this.leaseMs = Math.min(...lengths);
+  }
 
   /** Starts renewing a lease that the store has just been given. */
-  hold(chain: readonly LimitInput[], weight: number, nowMs: number): void {
-    const renewAtMs = nowMs + this.leaseMs / 3;
-    this.leases.set(chain[0].holder, { chain, weight, renewAtMs, renewing: undefined });
+  hold(chain: Chain, nowMs: number): void {
+    const pending = this.drop(chain);
+    this.leases.set(chain, { dueMs: nowMs + this.leaseMs / 3, pending });
     this.timer ??= setInterval(() => this.tick(), Math.min(this.leaseMs / 6, 60_000)).unref();
   }
 
-  /** Sets the weight that later renewals send. */
-  resize(holder: string | undefined, weight: number): void {
-    const lease = this.leases.get(holder);
-    if (lease) lease.weight = weight;
-  }
-
   /** Stops renewing a lease. It is safe to end once the result has settled. */
-  drop(holder: string | undefined): MaybePromise<unknown> {
-    const renewing = this.leases.get(holder)?.renewing;
-    this.leases.delete(holder);
-    return renewing;
+  drop(chain: Chain): MaybePromise<unknown> {
+    const pending = this.leases.get(chain)?.pending;
+    this.leases.delete(chain);
+    return pending;
   }
 
   /** Renews a lease for the last time. */
-  letLapse(holder: string | undefined): MaybePromise<unknown> {
-    const lease = this.leases.get(holder);
-    if (lease) this.renew(lease, this.store.now());
-    return this.drop(holder);
+  letLapse(chain: Chain): MaybePromise<unknown> {
+    if (this.leases.has(chain)) this.renew(chain, this.store.now());
+    return this.drop(chain);
   }
 
   renewDue(nowMs: number): void {
-    for (const lease of this.leases.values()) {
+    for (const [chain, { dueMs }] of this.leases) {
       // One that is due later than a new lease would be was taken before the clock stepped back.
-      if (lease.renewAtMs > nowMs && lease.renewAtMs <= nowMs + this.leaseMs / 3) return;
-      this.renew(lease, nowMs);
+      if (dueMs > nowMs && dueMs <= nowMs + this.leaseMs / 3) return;
+      this.renew(chain, nowMs);
     }
   }
 
   async endAll(): Promise<void> {
-    const end = async (lease: HeldLease): Promise<void> => {
-      await this.drop(lease.chain[0].holder);
+    const end = async (chain: Chain): Promise<void> => {
+      await this.drop(chain);
       const nowMs = this.store.now();
-      await this.store.counters.refund(countersOf(lease, nowMs), nowMs);
+      if (chain.weights) await this.store.counters.refund([], nowMs, [chain.leaseCounters(nowMs)]);
     };
-    await Promise.all([...this.leases.values()].map(end));
+    await Promise.all([...this.leases.keys()].map(end));
   }
 
   private tick(): void {
@@ -83,20 +69,9 @@ export class HeldLeases {
   }
 
   /** A failed renewal is ignored, because the next one comes well within the lease. */
-  private renew(lease: HeldLease, nowMs: number): void {
-    const { holder } = lease.chain[0];
-    const add = (): unknown => this.store.counters.add(countersOf(lease, nowMs), nowMs);
-    lease.renewing = after(all([lease.renewing, attempt(add, () => {})]), () => {});
-    lease.renewAtMs = nowMs + this.leaseMs / 3;
-    this.leases.delete(holder);
-    this.leases.set(holder, lease);
+  private renew(chain: Chain, nowMs: number): void {
+    const add = (): unknown => this.store.counters.add([chain.leaseCounters(nowMs)], nowMs);
+    const pending = after(all([this.drop(chain), attempt(add, () => {})]), () => {});
+    this.leases.set(chain, { dueMs: nowMs + this.leaseMs / 3, pending });
   }
-}
-
-/** The store takes a slot as a cost of 1, and a hold as a weight. */
-function countersOf({ chain, weight }: HeldLease, nowMs: number): Counter[] {
-  const isSlot = chain[0].limit.kind === 'concurrent';
-  const costs = chain.map(() => (isSlot ? 1 : 0));
-  const weights = chain.map((_, i) => (i === 0 ? weight : 0));
-  return chargeOf(chain, nowMs, { costs, weights }, true);
 }

@@ -1,5 +1,5 @@
 import { rfc3339 } from '../counters/instant';
-import type { Limit, LimitResult } from './decision';
+import type { Limit, LimitResult } from './limit';
 
 /** How one caller stands with one limit. */
 export interface LimitUsage {
@@ -12,7 +12,7 @@ export interface LimitUsage {
   remaining: number;
   /** When all of the limit is back, in RFC 3339. A lifetime or concurrency limit has none. */
   reset?: string;
-  /** Of a limit with `overage`: how much of `used` is past the period's highest limit. */
+  /** Of a limit with `overage`: how much of `used` was past the limit in force when it was used. */
   overage?: number;
   /** Of a limit with a finite `overage`: the most that can be used. */
   cap?: number;
@@ -25,11 +25,11 @@ export type Usage<LimitName extends string = string> = Record<LimitName, LimitUs
 export type Quota = Pick<LimitUsage, 'limit' | 'used' | 'reset'>;
 
 export function usageOfResult(result: LimitResult): LimitUsage {
-  const { input, capacity, used, reserved, remaining, allowance = capacity } = result;
+  const { input, capacity, used, reserved, remaining, included = capacity } = result;
   const usage: LimitUsage = { limit: capacity, used, remaining };
   if (resets(input.limit)) usage.reset = rfc3339(result.resetMs);
   if (input.limit.showsReserved || reserved > 0) usage.reserved = reserved;
-  if (input.overage !== undefined) usage.overage = Math.max(0, used - allowance);
+  if (input.overage !== undefined) usage.overage = Math.max(0, used - included);
   if (capOf(result) !== undefined) usage.cap = capOf(result);
   return usage;
 }
@@ -61,16 +61,15 @@ export function tighter(one: LimitResult | undefined, other: LimitResult): Limit
   return other.remaining === one.remaining && other.resetMs > one.resetMs ? other : one;
 }
 
-/** Leaves one result of each chain: the first that has room, or else the one that is back first. */
-export function withoutSpills(results: readonly LimitResult[]): readonly LimitResult[] {
-  const shown: LimitResult[] = [];
-  results.forEach((result, i) => {
-    if (results[i - 1]?.input.limit.spillTo !== result.input.limit.name) return shown.push(result);
-    const best = shown[shown.length - 1];
-    const isBetter = hasRoom(result) || (result.capacity > 0 && result.resetMs < best.resetMs);
-    if (!hasRoom(best) && (isBetter || best.capacity === 0)) shown[shown.length - 1] = result;
-  });
-  return shown;
+/** The one result that headers show of a chain: the first that has room, or else the one that is back first. */
+export function shownOf(results: readonly LimitResult[]): LimitResult | undefined {
+  let best: LimitResult | undefined;
+  for (const result of results) {
+    if (!result.isKnown || (best && hasRoom(best))) continue;
+    const isSooner = result.capacity > 0 && result.resetMs < (best?.resetMs ?? Infinity);
+    if (!best?.capacity || hasRoom(result) || isSooner) best = result;
+  }
+  return best;
 }
 
 function hasRoom({ used, capacity, input }: LimitResult): boolean {

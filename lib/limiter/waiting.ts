@@ -1,7 +1,9 @@
 import { lengthMs } from '../counters/algorithms';
 import { after, asError, attempt, type MaybePromise } from '../support/async';
 import { ceilingOf } from './counters';
-import type { Decision, Denial, LimitInput, LimitResult } from './decision';
+import type { Chain } from './chain';
+import { deniedResult, type Decision, type Shortage } from './decision';
+import type { LimitInput, LimitResult } from './limit';
 import { certainDenial } from './denial';
 import { fallsToMs } from './results';
 import type { Limiter } from './limiter';
@@ -13,7 +15,7 @@ const SERVING_MS = 20;
 const [FIRST_POLL_MS, MAX_POLL_MS] = [50, 250];
 
 /** How one charge may wait. */
-export interface Patience {
+export interface WaitOptions {
   readonly maxWaitMs: number;
   /** It is refused if this many already wait for its key. */
   readonly maxInLine: number;
@@ -21,15 +23,12 @@ export interface Patience {
   onCancel(cancel: () => void): (() => void) | void;
 }
 
-/** A refusal for lack of room. */
-type Lack = Extract<Denial, { cost: number }>;
-
 interface Waiter {
-  readonly inputs: readonly LimitInput[];
+  readonly chains: readonly Chain[];
   readonly order: number;
   /** By `performance.now()`. */
   readonly deadlineMs: number;
-  readonly patience: Patience;
+  readonly options: WaitOptions;
   readonly end: (decision: MaybePromise<Decision>) => void;
   line?: Line;
   isCancelled?: boolean;
@@ -42,7 +41,7 @@ interface Line {
   /** What all of them need of the limit. */
   cost: number;
   /** The last refusal by the limit, and its last known result with the gate's time at that moment. */
-  lack: Lack;
+  shortage: Shortage;
   result: LimitResult;
   nowMs: number;
   pollMs: number;
@@ -64,17 +63,17 @@ export class Waiting {
   ) {}
 
   /** `Limiter.charge`, except that a charge never passes those that wait, and may wait itself. */
-  charge(inputs: readonly LimitInput[], patience?: Patience): MaybePromise<Decision> {
-    const ahead = this.lines.size > 0 && !certainDenial(inputs) && this.lineAhead(inputs, Infinity);
-    if (patience === undefined) {
-      return ahead ? this.refuse(ahead, inputs) : this.limiter.charge(inputs);
+  charge(chains: readonly Chain[], options?: WaitOptions): MaybePromise<Decision> {
+    const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
+    if (options === undefined) {
+      return ahead ? this.refuse(ahead, chains) : this.limiter.charge(chains);
     }
     const order = ++this.lastOrder;
-    const deadlineMs = performance.now() + patience.maxWaitMs;
-    if (ahead) return this.wait({ inputs, order, deadlineMs, patience }, ahead);
-    return after(this.limiter.charge(inputs), (decision) =>
+    const deadlineMs = performance.now() + options.maxWaitMs;
+    if (ahead) return this.wait({ chains, order, deadlineMs, options }, ahead);
+    return after(this.limiter.charge(chains), (decision) =>
       mayWait(decision, deadlineMs)
-        ? this.wait({ inputs, order, deadlineMs, patience }, this.lineFor(decision))
+        ? this.wait({ chains, order, deadlineMs, options }, this.lineFor(decision))
         : decision,
     );
   }
@@ -88,12 +87,12 @@ export class Waiting {
   }
 
   private wait(fields: Omit<Waiter, 'end'>, line: Line): MaybePromise<Decision> {
-    const { inputs, deadlineMs, patience } = fields;
+    const { chains, deadlineMs, options } = fields;
     const leftMs = deadlineMs - performance.now();
-    const isFull = this.count >= MAX_WAITING || line.waiters.length >= patience.maxInLine;
-    const isTooLong = line.waiters.length > 0 && this.waitMs(line, inputs) > leftMs;
+    const isFull = this.count >= MAX_WAITING || line.waiters.length >= options.maxInLine;
+    const isTooLong = line.waiters.length > 0 && this.waitMs(line, chains) > leftMs;
     const isClosed = fields.order <= this.closedOrder;
-    if (isFull || isTooLong || isClosed) return this.refuse(line, inputs);
+    if (isFull || isTooLong || isClosed) return this.refuse(line, chains);
     return new Promise((resolve) => {
       const end: Waiter['end'] = (decision) => {
         this.count--;
@@ -105,12 +104,12 @@ export class Waiting {
       // The first in line makes a last attempt at its deadline, and is refused by that.
       const timer = setTimeout(
         () => waiter.line?.waiters[0] === waiter || this.giveUp(waiter),
-        leftMs + (line.lack.waitMs > 0 ? SERVING_MS : 0),
+        leftMs + (line.shortage.waitMs > 0 ? SERVING_MS : 0),
       );
       this.count++;
       this.join(line, waiter);
       // It may cancel at once, and `end` needs the result.
-      const stopListening = patience.onCancel(() => queueMicrotask(() => this.giveUp(waiter)));
+      const stopListening = options.onCancel(() => queueMicrotask(() => this.giveUp(waiter)));
     });
   }
 
@@ -121,7 +120,7 @@ export class Waiting {
     const place = Math.max(least, waiters.findLastIndex(({ order }) => order < waiter.order) + 1);
     waiters.splice(place, 0, waiter);
     waiter.line = line;
-    line.cost += costIn(line, waiter.inputs);
+    line.cost += costIn(line, waiter.chains);
     if (waiters.length > 1) return;
     this.lines.set(line.id, line);
     this.limiter.onRoom = this.wake;
@@ -131,7 +130,7 @@ export class Waiting {
   private leave(waiter: Waiter): void {
     const line = waiter.line as Line;
     line.waiters.splice(line.waiters.indexOf(waiter), 1);
-    line.cost -= costIn(line, waiter.inputs);
+    line.cost -= costIn(line, waiter.chains);
     waiter.line = undefined;
     if (line.waiters.length > 0) return;
     clearTimeout(line.timer);
@@ -147,7 +146,7 @@ export class Waiting {
     const isFirst = line.waiters[0] === waiter;
     if (isFirst && line.timer === undefined) return;
     this.leave(waiter);
-    waiter.end(this.refuse(line, waiter.inputs));
+    waiter.end(this.refuse(line, waiter.chains));
     if (isFirst && line.waiters.length > 0) this.schedule(line, 0);
   }
 
@@ -157,10 +156,10 @@ export class Waiting {
   };
 
   private schedule(line: Line, delayMs?: number): void {
-    const { lack, waiters } = line;
+    const { shortage, waiters } = line;
     const leftMs = waiters[0].deadlineMs - performance.now();
     clearTimeout(line.timer);
-    delayMs ??= lack.waitMs > 0 ? line.nowMs + lack.waitMs - this.now() : line.pollMs;
+    delayMs ??= shortage.waitMs > 0 ? line.nowMs + shortage.waitMs - this.now() : line.pollMs;
     line.timer = setTimeout(() => void this.serve(line), Math.max(0, Math.min(delayMs, leftMs)));
   }
 
@@ -169,13 +168,13 @@ export class Waiting {
     line.timer = undefined;
     while (line.waiters.length > 0) {
       const [waiter] = line.waiters;
-      const ahead = this.lineAhead(waiter.inputs, waiter.order, line);
+      const ahead = this.lineAhead(waiter.chains, waiter.order, line);
       if (ahead) {
         this.leave(waiter);
         this.join(ahead, waiter);
         continue;
       }
-      const decision = await attempt(() => this.limiter.charge(waiter.inputs), asError);
+      const decision = await attempt(() => this.limiter.charge(waiter.chains), asError);
       const isWaiting =
         'results' in decision && !waiter.isCancelled && mayWait(decision, waiter.deadlineMs);
       const next = isWaiting ? this.lineFor(decision) : undefined;
@@ -195,44 +194,46 @@ export class Waiting {
 
   /** The final decision of a charge that has waited. */
   private ended(line: Line, waiter: Waiter, decision: Decision): MaybePromise<Decision> {
-    line.result = decision.results[indexIn(line, waiter.inputs)];
+    const { limit } = line.shortage;
+    line.result = decision.results.find(({ input }) => input.limit === limit) as LimitResult;
     line.nowMs = decision.nowMs;
     line.pollMs = FIRST_POLL_MS;
     if (decision.denial || !waiter.isCancelled) return decision;
     const { refunding } = this.limiter.release(decision, true);
-    return after(refunding, () => this.refuse(line, waiter.inputs));
+    return after(refunding, () => this.refuse(line, waiter.chains));
   }
 
   /** The line for the limit that refused a charge, brought up to date. */
-  private lineFor({ denial, results, nowMs }: Decision): Line {
-    const lack = denial as Lack;
-    const result = results[lack.index];
+  private lineFor(decision: Decision): Line {
+    const { denial, nowMs } = decision;
+    const shortage = denial as Shortage;
+    const result = deniedResult(decision) as LimitResult;
     const id = idOf(result.input);
     const line = this.lines.get(id) ?? { id, waiters: [], cost: 0, pollMs: FIRST_POLL_MS };
-    return Object.assign(line, { lack, result, nowMs });
+    return Object.assign(line, { shortage, result, nowMs });
   }
 
-  /** A line, other than `own`, in which an older charge waits for room that the inputs need too. */
-  private lineAhead(inputs: readonly LimitInput[], order: number, own?: Line): Line | undefined {
-    for (const input of inputs) {
+  /** A line, other than `own`, in which an older charge waits for room that the chains need too. */
+  private lineAhead(chains: readonly Chain[], order: number, own?: Line): Line | undefined {
+    for (const input of membersOf(chains)) {
       const line = input.cost + input.reserve > 0 ? this.lines.get(idOf(input)) : undefined;
       if (line && line !== own && line.waiters[0].order < order) return line;
     }
     return undefined;
   }
 
-  private refuse(line: Line, inputs: readonly LimitInput[]): MaybePromise<Decision> {
-    const [index, cost] = [indexIn(line, inputs), costIn(line, inputs)];
-    const denial = { ...line.lack, index, cost, waitMs: this.waitMs(line, inputs) };
-    return this.limiter.refuse(inputs, denial);
+  private refuse(line: Line, chains: readonly Chain[]): MaybePromise<Decision> {
+    const cost = costIn(line, chains);
+    const denial = { ...line.shortage, cost, waitMs: this.waitMs(line, chains) };
+    return this.limiter.refuse(chains, denial);
   }
 
-  /** The least time until the limit has had room for the whole line, and then for `inputs`. */
-  private waitMs(line: Line, inputs: readonly LimitInput[]): number {
+  /** The least time until the limit has had room for the whole line, and then for `chains`. */
+  private waitMs(line: Line, chains: readonly Chain[]): number {
     const { input, window, tally, used } = line.result;
     const ceiling = ceilingOf(input);
-    const lacking = used + line.cost + costIn(line, inputs) - ceiling;
-    if (line.lack.waitMs === 0 || lacking <= 0) return 0;
+    const lacking = used + line.cost + costIn(line, chains) - ceiling;
+    if (line.shortage.waitMs === 0 || lacking <= 0) return 0;
     if (window.algorithm === 'calendar') {
       const windows = Math.floor((lacking - Math.max(0, used - ceiling) - 1) / ceiling);
       return window.endMs + windows * lengthMs(window) - this.now();
@@ -246,10 +247,12 @@ export class Waiting {
 }
 
 /** Whether a charge was refused for room that can come by the deadline. */
-function mayWait({ denial, results }: Decision, deadlineMs: number): boolean {
+function mayWait(decision: Decision, deadlineMs: number): boolean {
+  const { denial } = decision;
   if (denial?.reason !== 'exhausted' && denial?.reason !== 'reserved') return false;
   // A limit that is spilt to has no amount by which to keep a line.
-  if (results[denial.index].input.cost + results[denial.index].input.reserve === 0) return false;
+  const { input } = deniedResult(decision) as LimitResult;
+  if (input.cost + input.reserve === 0) return false;
   return (
     denial.waitMs <= Math.ceil(deadlineMs - performance.now()) && performance.now() < deadlineMs
   );
@@ -259,11 +262,13 @@ function idOf({ series, key }: LimitInput): string {
   return `${series.id}:${key}`;
 }
 
-function indexIn({ result }: Line, inputs: readonly LimitInput[]): number {
-  return inputs.findIndex(({ limit }) => limit === result.input.limit);
+function membersOf(chains: readonly Chain[]): LimitInput[] {
+  return chains.flatMap(({ members }) => members);
 }
 
-function costIn(line: Line, inputs: readonly LimitInput[]): number {
-  const { cost, reserve } = inputs[indexIn(line, inputs)];
+function costIn({ shortage }: Line, chains: readonly Chain[]): number {
+  const { cost, reserve } = membersOf(chains).find(
+    (it) => it.limit === shortage.limit,
+  ) as LimitInput;
   return cost + reserve;
 }

@@ -29,11 +29,11 @@ export class FailureLog {
 
   async add(store: GateStore, key: string, nowMs: number): Promise<StoreDecision> {
     const window = this.series.at(nowMs);
-    const numbered = await store.charge([exact(openCounter(window, key), 1)], nowMs);
+    const numbered = await store.charge([[exact(openCounter(window, key), 1)]], nowMs);
     if (!numbered.charged) return numbered;
     const [time, failures] = this.entry(window, key, numbered.used[0] as number);
     const ticks = 1 + Math.floor((nowMs - window.startMs) / this.tickMs);
-    return store.charge([exact(time, ticks), exact(failures, 1)], nowMs);
+    return store.charge([[exact(time, ticks)], [exact(failures, 1)]], nowMs);
   }
 
   /**

@@ -1,4 +1,4 @@
-import type { Counter, Tally } from '../counters/counter';
+import { apart, type Counter, type Tally } from '../counters/counter';
 import type { GateStore, StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
 import { after, all, isThenable, type MaybePromise } from '../support/async';
@@ -46,7 +46,7 @@ export class LockGroup {
     const asked = this.locks.map((lock, i) => lock.countersOf(keys[i], nowMs));
     const counters = ([] as Counter[]).concat(...asked);
     const reply = this.reserves
-      ? this.counters.charge(counters, nowMs)
+      ? this.counters.charge(apart(counters), nowMs)
       : after(this.counters.read(counters, nowMs), asDecision);
     const judge = (decision: StoreDecision): MaybePromise<Attempt> =>
       this.judge(keys, asked, decision, nowMs);

@@ -10,7 +10,7 @@ import { stateOf, type GateState, type RequestState } from '../http/state';
 import { whenClosed } from '../http/when-closed';
 import { after, asError, isPromise, type MaybePromise } from '../support/async';
 import { checkFields } from '../support/options';
-import type { Patience } from '../limiter/waiting';
+import type { WaitOptions } from '../limiter/waiting';
 
 const MAX_WAITING_FOR_KEY = 100;
 
@@ -63,10 +63,12 @@ function charge(
   gate.isSkipped = bucket === undefined;
   if (bucket === undefined || state.isAborted) return undefined;
   const { maxWaitMs } = bucket;
-  return state.openCharge(gate, bucket).make(maxWaitMs ? patienceOf(state, maxWaitMs) : undefined);
+  return state
+    .openCharge(gate, bucket)
+    .make(maxWaitMs ? waitOptionsOf(state, maxWaitMs) : undefined);
 }
 
-function patienceOf({ res }: RequestState, maxWaitMs: number): Patience {
+function waitOptionsOf({ res }: RequestState, maxWaitMs: number): WaitOptions {
   return {
     maxWaitMs,
     maxInLine: MAX_WAITING_FOR_KEY,

@@ -1,5 +1,5 @@
 import type { Reading } from '../counters/charge';
-import type { Counter, Tally } from '../counters/counter';
+import type { Counter, CounterChain, Tally } from '../counters/counter';
 import type { MaybePromise } from '../support/async';
 import type { ChargeResult } from './store';
 
@@ -8,11 +8,15 @@ import type { ChargeResult } from './store';
  * `refund` reject if the store rejects a counter, or has never let the app in.
  */
 export interface GateStore {
-  charge(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision>;
+  charge(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision>;
   /** Records usage that has already happened. Whatever the outage policy, it is kept. */
-  add(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision>;
-  /** Each counter carries the `receipt` that its charge was given. */
-  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown>;
+  add(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision>;
+  /** Hands usage back, and ends the slots and holds of `leases`. Each refund carries its charge's receipt. */
+  refund(
+    refunds: readonly Counter[],
+    nowMs: number,
+    leases?: readonly CounterChain[],
+  ): MaybePromise<unknown>;
   /** Gives nothing unless every counter's usage is known. */
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined>;
   inspect(counters: readonly Counter[], nowMs: number): MaybePromise<StoreReading>;
@@ -24,6 +28,7 @@ export interface StoreReading extends Reading {
   readonly unknown?: readonly boolean[];
 }
 
+/** Its lists have an item for each counter. A receipt is for the cost that entered at its counter. */
 export interface StoreDecision extends ChargeResult, StoreReading {
   /** The charge needs the store, which is down or overloaded. `used` is empty. */
   readonly isUnavailable?: boolean;

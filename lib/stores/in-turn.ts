@@ -1,6 +1,6 @@
 import { algorithms } from '../counters/algorithms';
 import type { Reading } from '../counters/charge';
-import { chainsOf, type Counter } from '../counters/counter';
+import type { Counter } from '../counters/counter';
 import { rejectionOf } from './rejection';
 import { allResumable, isRetryable, repeatable, resumable, retryable } from './retry';
 import type { ChargeResult } from './store';
@@ -8,7 +8,7 @@ import type { ChargeResult } from './store';
 /** A store that can charge only some counters together. */
 export interface PartialStore {
   chargeGroup(group: readonly Counter[], nowMs: number): Promise<ChargeResult>;
-  /** Hands back what `chargeGroup` has just taken. */
+  /** Hands back what `chargeGroup` has just taken, which each counter has as its cost. */
   undo(counters: readonly Counter[], nowMs: number): Promise<unknown>;
   /** Reads the counters that were not asked, because one before them refused. */
   readRest(counters: readonly Counter[], nowMs: number): Promise<Reading>;
@@ -89,17 +89,14 @@ export function mergeResults<Result extends Reading>(
   return merged as unknown as Result;
 }
 
-/** Groups counters by `nameOf` the first counter of their chain, and keeps their order. */
-export function groupChains<Name>(
-  counters: readonly Counter[],
-  nameOf: (counter: Counter) => Name,
-): Map<Name, Counter[]> {
-  const groups = new Map<Name, Counter[]>();
-  for (const chain of chainsOf(counters)) {
-    const name = nameOf(chain[0]);
-    if (!groups.get(name)?.push(...chain)) groups.set(name, chain);
+/** Splits `items` into groups of one name, and keeps their order. */
+export function groupBy<Item>(items: readonly Item[], nameOf: (item: Item) => unknown): Item[][] {
+  const groups = new Map<unknown, Item[]>();
+  for (const item of items) {
+    const name = nameOf(item);
+    if (!groups.get(name)?.push(item)) groups.set(name, [item]);
   }
-  return groups;
+  return [...groups.values()];
 }
 
 /** The refund that takes a charge back whole. */

@@ -3,9 +3,10 @@ import { FailoverStore } from './failover/failover-store';
 import { PartitionedStore } from './failover/partitioned-store';
 import type { GateStore } from './gate-store';
 import { memoryStore, MemoryStore } from './memory';
+import { memoryCounters } from './memory-counters';
 import type { Store } from './store';
 import { faultOf, rejectionOf } from './rejection';
-import type { OutagePolicy } from '../counters/counter';
+import type { Counter, OutagePolicy } from '../counters/counter';
 import { attempt, type MaybePromise } from '../support/async';
 import { codedError, optionError, show, warn } from '../support/errors';
 import {
@@ -77,7 +78,7 @@ export class StoreAccess {
   /** The same counters with another outage policy, as a lockout needs. */
   countersFor(policy: OutagePolicy): GateStore {
     const { failover, store } = this;
-    if (failover === undefined) return store as MemoryStore;
+    if (failover === undefined) return memoryCounters(store as MemoryStore);
     const counters = new FailoverStore(failover, policy);
     return store.partitionOf ? new PartitionedStore(store, counters) : counters;
   }
@@ -118,6 +119,11 @@ export class StoreAccess {
     if (this.store[method] !== undefined) return;
     const fix = 'use memoryStore, sqliteStore, redisStore or postgresStore';
     throw optionError(`${feature} needs a store with the ${method} method; ${fix}`);
+  }
+
+  /** Drops what this process remembers of counters that have been reset. */
+  forget(counters: readonly Counter[]): void {
+    this.failover?.forget(counters);
   }
 
   get isDown(): boolean {

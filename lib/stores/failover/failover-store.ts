@@ -1,7 +1,9 @@
 import {
-  asking,
-  chainsOf,
+  apart,
+  countersOf,
+  withCost,
   type Counter,
+  type CounterChain,
   type OutagePolicy,
   type Tally,
 } from '../../counters/counter';
@@ -11,7 +13,7 @@ import type { GateStore, StoreDecision, StoreReading } from '../gate-store';
 import { faultOf } from '../rejection';
 import type { ChargeResult } from '../store';
 import type { Failover } from './failover';
-import { holderOf, LeaseWrite } from './lease-write';
+import { LeaseWrite } from './lease-write';
 import {
   addLocally,
   chargeLocally,
@@ -22,16 +24,25 @@ import {
 } from './local-decision';
 import { isBilled } from './outage-table';
 import { isOverload, type Partition } from './partition';
-import { withoutLimit, type Outcome, type PendingWrite } from './pending-write';
-import { ConfirmedCharge, UsageWrite } from './usage-write';
+import {
+  holderOf,
+  leaseOf,
+  usageOf,
+  withoutLimit,
+  type Outcome,
+  type PendingWrite,
+} from './pending-write';
+import { UsageWrite } from './usage-write';
 import type { Sending } from './write-queue';
 
 const RETRY: StoreDecision = { ...UNAVAILABLE, shouldRetry: true };
 const DENY: PolicyOf = () => 'deny';
 
 /** One charge on its way. With `isUsed` its costs have been incurred, and cannot be refused. */
-interface Call {
+interface ChargeCall {
   readonly partition: Partition;
+  readonly chains: readonly CounterChain[];
+  /** Those of all the chains. */
   readonly counters: readonly Counter[];
   readonly nowMs: number;
   readonly isUsed: boolean;
@@ -39,7 +50,7 @@ interface Call {
 
 /**
  * Puts each call to the store, and decides in this process while that cannot be done. The counters
- * of one call must lie in one partition. Each receipt that it gives is a `ConfirmedCharge` or a `UsageWrite`.
+ * of one call must lie in one partition. Each receipt that it gives is a `UsageWrite`.
  */
 export class FailoverStore implements GateStore {
   private readonly policyOf: PolicyOf;
@@ -52,32 +63,29 @@ export class FailoverStore implements GateStore {
     this.policyOf = ({ outage }) => outage?.policy ?? policy;
   }
 
-  charge(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision> {
-    const partition = this.failover.partitionOf(counters);
-    return this.write({ partition, counters, nowMs, isUsed: false });
+  charge(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision> {
+    return this.write(chains, nowMs, false);
   }
 
-  add(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision> {
-    const partition = this.failover.partitionOf(counters);
-    return this.write({ partition, counters, nowMs, isUsed: true });
+  add(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision> {
+    return this.write(chains, nowMs, true);
   }
 
-  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown> {
+  refund(
+    refunds: readonly Counter[],
+    nowMs: number,
+    leases: readonly CounterChain[] = [],
+  ): MaybePromise<unknown> {
     const { local } = this.failover;
-    const { queue, takesCalls } = this.failover.partitionOf(counters);
+    const { queue, takesCalls } = this.failover.partitionOf(leases[0] ?? refunds);
     const writes = new Set<PendingWrite>();
-    const leases: Counter[] = [];
-    for (const chain of chainsOf(counters)) {
-      for (const counter of chain) {
-        const { cost, receipt, window } = counter;
-        if (cost === 0 || window.algorithm === 'concurrent') continue;
-        local.refund([counter.hold ? asking(counter, cost, Infinity) : counter], nowMs);
-        const write = receipt instanceof ConfirmedCharge ? receipt.writeOf(counter) : receipt;
-        if (write instanceof UsageWrite) writes.add(write.lower(cost));
-      }
-      const holder = holderOf(chain[0]);
-      if (holder === undefined) continue;
-      leases.push(...withoutLimit(chain, chain[0].hold ? 0 : 1));
+    for (const refund of refunds) {
+      const { cost, receipt } = refund;
+      local.refund([withCost(refund, cost)], nowMs);
+      if (receipt instanceof UsageWrite) writes.add(receipt.lower(cost));
+    }
+    for (const chain of leases) {
+      const holder = holderOf(chain) as string;
       const waiting = queue.leases.get(holder)?.set(chain, 'refund');
       const isHeldUp = waiting === undefined || (takesCalls && waiting.isInFlight);
       writes.add(isHeldUp ? new LeaseWrite(holder, false).set(chain, 'refund') : waiting);
@@ -85,7 +93,7 @@ export class FailoverStore implements GateStore {
     const sent = takesCalls ? queue.send(writes) : writes.forEach((write) => queue.add(write));
     // The local copy drops these leases last. Answers to earlier calls still count them, and they
     // would otherwise be taken for other processes' leases.
-    return leases.length === 0 ? sent : after(sent, () => local.refund(leases, nowMs));
+    return leases.length === 0 ? sent : after(sent, () => local.refund(countersOf(leases), nowMs));
   }
 
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
@@ -106,7 +114,7 @@ export class FailoverStore implements GateStore {
         ? store.inspect(counters, nowMs)
         : after(store.read(counters, nowMs), (used) => ({ used }));
     const remember = (reading: StoreReading): StoreReading => {
-      this.remember({ partition, counters, nowMs }, order, reading);
+      this.remember({ partition, chains: apart(counters), counters, nowMs }, order, reading);
       return reading;
     };
     return partition.call('read', counters, () => partition.inOrder(read), remember, readHere);
@@ -127,16 +135,22 @@ export class FailoverStore implements GateStore {
     return partition.call('reset', counters, reset, () => failover.forget(counters), refuse);
   }
 
-  private write(call: Call): MaybePromise<StoreDecision> {
-    const { partition, counters, nowMs, isUsed } = call;
+  private write(
+    chains: readonly CounterChain[],
+    nowMs: number,
+    isUsed: boolean,
+  ): MaybePromise<StoreDecision> {
+    const counters = countersOf(chains);
+    const partition = this.failover.partitionOf(counters);
+    const call = { partition, chains, counters, nowMs, isUsed };
     if (!partition.takesCalls || partition.unconfirmed.isPilingUp) {
       const { rejection } = partition;
       if (rejection && partition.isFault(rejection)) return Promise.reject(faultOf(rejection));
       return this.writeLater(call);
     }
     const { leases } = partition.queue;
-    for (const chain of isUsed && leases.size > 0 ? chainsOf(counters) : []) {
-      leases.get(holderOf(chain[0]) ?? '')?.noteSent(chain, 'charge');
+    for (const chain of isUsed && leases.size > 0 ? chains : []) {
+      leases.get(holderOf(chain) ?? '')?.noteSent(chain, 'charge');
     }
     const order = ++partition.lastAsked;
     return partition.call(
@@ -152,21 +166,36 @@ export class FailoverStore implements GateStore {
   }
 
   /** The store has answered a charge. */
-  private confirm(call: Call, order: number, result: ChargeResult): MaybePromise<StoreDecision> {
+  private confirm(
+    call: ChargeCall,
+    order: number,
+    result: ChargeResult,
+  ): MaybePromise<StoreDecision> {
     const { charged, used, added, reserved, periods, full } = result;
     this.remember(call, order, result);
     if (!charged) return call.isUsed ? this.writeLater(call) : result;
-    const confirmed = new ConfirmedCharge(call.counters, result, this.failover.local);
-    const receipts = call.counters.map(() => confirmed);
+    const receipts: (UsageWrite | undefined)[] = [];
+    for (const chain of call.chains) {
+      const at = receipts.length;
+      for (const entered of entriesOf(chain)) {
+        receipts.push(
+          entered && this.usageWrite(entered, entered[0].cost).confirm(chain, result, at),
+        );
+      }
+    }
     return { charged, used, added, reserved, periods, full, receipts };
   }
 
   /** Decides a charge that is not sent, and queues what it admits. */
-  private writeLater(call: Call): MaybePromise<StoreDecision> {
-    const { partition, counters, nowMs, isUsed } = call;
+  private writeLater(call: ChargeCall): MaybePromise<StoreDecision> {
+    const { partition, chains, nowMs, isUsed } = call;
     const { table } = this.failover;
-    const chains = chainsOf(counters);
-    if (!isUsed && chains.some((chain) => isBilled(chain) && !table.makeRoom(chain, nowMs))) {
+    // A request that only reserves will have its cost later.
+    const lacksRoom = (chain: CounterChain): boolean =>
+      entriesOf(chain).some(
+        (entered = chain) => isBilled(entered) && !table.makeRoom(entered, nowMs),
+      );
+    if (!isUsed && chains.some(lacksRoom)) {
       return { ...UNAVAILABLE, full: true };
     }
     const decision = this.decideHere(call, partition.outage === undefined);
@@ -180,9 +209,11 @@ export class FailoverStore implements GateStore {
       if (!isUsed && !isCounted(chain, this.policyOf)) return chain.map(() => undefined);
       const lease = this.leaseWrite(partition, chain, !isUsed)?.set(chain, 'charge');
       if (lease) partition.queue.add(lease);
-      const write = hasUsage(chain) ? this.queueUsage(partition, chain, nowMs) : undefined;
-      full ||= hasUsage(chain) && write === undefined;
-      return chain.map(() => write);
+      return entriesOf(chain).map((entered) => {
+        const write = entered && this.queueUsage(partition, entered, nowMs);
+        full ||= entered !== undefined && write === undefined;
+        return write;
+      });
     });
     return { ...decision, full, receipts };
   }
@@ -190,7 +221,7 @@ export class FailoverStore implements GateStore {
   /** Gives nothing if there is no room. Billed usage is queued even then. */
   private queueUsage(
     partition: Partition,
-    chain: Counter[],
+    chain: CounterChain,
     nowMs: number,
   ): UsageWrite | undefined {
     const { table } = this.failover;
@@ -205,12 +236,12 @@ export class FailoverStore implements GateStore {
 
   /** Decides a charge that may have reached the store. Its outcome is reconciled when it is known. */
   private async decideInDoubt(
-    call: Call,
+    call: ChargeCall,
     order: number,
     error: Error,
     outcome: Promise<Outcome>,
   ): Promise<StoreDecision> {
-    const { partition, counters, isUsed } = call;
+    const { partition, chains, isUsed } = call;
     let decision = this.decideHere(call, isOverload(error));
     if (decision === 'wait') {
       const known = await Promise.race([outcome, partition.waitForStore()]);
@@ -221,63 +252,64 @@ export class FailoverStore implements GateStore {
       decision = UNAVAILABLE;
     }
     const receipts: (UsageWrite | undefined)[] = [];
-    for (const chain of chainsOf(counters)) {
+    for (const chain of chains) {
       const isKept = decision.charged && (isUsed || isCounted(chain, this.policyOf));
-      const usage = hasUsage(chain)
-        ? this.usageWrite(chain, isKept ? chain[0].cost : 0)
-        : undefined;
+      const usage = entriesOf(chain).map(
+        (it) => it && this.usageWrite(it, isKept ? it[0].cost : 0),
+      );
       const lease = this.leaseWrite(partition, chain, false);
       const change = { operation: 'charge', counters: chain } as const;
       const at = receipts.length;
-      const sendings = [usage, lease?.set(chain, isKept ? 'charge' : 'refund')].flatMap(
+      const sendings = [...usage, lease?.set(chain, isKept ? 'charge' : 'refund')].flatMap(
         (write): Sending[] => (write ? [{ write, change, at }] : []),
       );
       partition.queue.awaitOutcome(sendings, outcome);
-      receipts.push(...chain.map(() => usage));
+      receipts.push(...usage);
     }
     return { ...decision, receipts };
   }
 
   /** @param isOverloaded The store is up, so its counts must not be guessed at. */
   private decideHere(
-    { counters, nowMs, isUsed }: Call,
+    { chains, counters, nowMs, isUsed }: ChargeCall,
     isOverloaded: boolean,
   ): StoreDecision | 'wait' {
     const { local } = this.failover;
     if (isUsed) return addLocally(local, counters, nowMs);
-    return isOverloaded ? UNAVAILABLE : chargeLocally(local, counters, this.policyOf, nowMs);
+    return isOverloaded ? UNAVAILABLE : chargeLocally(local, chains, this.policyOf, nowMs);
   }
 
-  private usageWrite(chain: readonly Counter[], wanted: number): UsageWrite {
+  private usageWrite(chain: CounterChain, wanted: number): UsageWrite {
     return new UsageWrite(chain, wanted, this.failover.local);
   }
 
   private leaseWrite(
     partition: Partition,
-    chain: Counter[],
+    chain: CounterChain,
     isNew: boolean,
   ): LeaseWrite | undefined {
-    const holder = holderOf(chain[0]);
+    const holder = holderOf(chain);
     if (holder === undefined) return undefined;
     return partition.queue.leases.get(holder) ?? new LeaseWrite(holder, isNew);
   }
 
   /** @param order The call's place among those to its partition. */
   private remember(
-    call: Omit<Call, 'isUsed'>,
+    call: Omit<ChargeCall, 'isUsed'>,
     order: number,
     result: Partial<ChargeResult> & StoreReading,
   ): void {
-    const { partition, counters, nowMs } = call;
+    const { partition, chains, counters, nowMs } = call;
     const { local } = this.failover;
     if (partition.outage === undefined && order > partition.lastAnswered) {
       partition.lastAnswered = order;
-      return local.remember(counters, result, nowMs);
+      local.remember(counters, result, nowMs);
+      if (result.reserved) local.rememberHolds(chains, result, nowMs);
+      return;
     }
     // The answer knows nothing of later calls, or of what was admitted here while it was on its way.
-    for (const chain of result.charged ? chainsOf(counters) : []) {
-      const isAdded = partition.outage !== undefined || !hasUsage(chain);
-      local.add(withoutLimit(chain, isAdded ? chain[0].cost : 0), nowMs);
+    for (const chain of result.charged ? chains : []) {
+      local.add(partition.outage ? withoutLimit(chain, ({ cost }) => cost) : leaseOf(chain), nowMs);
     }
     local.remember(counters, result, nowMs, true);
   }
@@ -287,7 +319,9 @@ export function knownTallies({ used, unknown }: StoreReading): readonly Tally[] 
   return unknown?.includes(true) ? undefined : used;
 }
 
-/** A slot is no usage: one that is never written lapses by itself. */
-function hasUsage([{ cost, window }]: readonly Counter[]): boolean {
-  return cost > 0 && window.algorithm !== 'concurrent';
+/** For each counter of a chain: if a cost enters there, the chain from that counter on. */
+function entriesOf(chain: CounterChain): (CounterChain | undefined)[] {
+  return chain.map((counter, i) =>
+    usageOf(counter) === 0 ? undefined : i === 0 ? chain : chain.slice(i),
+  );
 }

@@ -8,14 +8,11 @@ import { StoreClock } from '../store-clock';
 import type { StoreOperation } from '../store-events';
 import { LocalFallback } from './local-fallback';
 import { OutageTable } from './outage-table';
-import { FIRST_CONNECTION_MS, Partition } from './partition';
-import { UsageWrite } from './usage-write';
+import { FIRST_CONNECTION_MS, Partition, type PartitionOwner, type StopTiming } from './partition';
+import { UsageWrite, type UnwrittenUsage } from './usage-write';
 import { Silence, started, Watchdog } from './watchdog';
-import { unwrittenOf, type UnwrittenUsage } from './write-queue';
 
 const CLOSE_POLL_MS = 10;
-
-type StopTiming = (failed: boolean) => void;
 
 export interface FailoverOptions {
   readonly timeoutMs: number;
@@ -28,17 +25,15 @@ export interface FailoverOptions {
 }
 
 /** All that one gate knows of a store that can fail. It is down while any partition is. */
-export class Failover {
+export class Failover implements PartitionOwner {
   readonly local: LocalFallback;
   readonly table: OutageTable;
   readonly watchdog: Watchdog;
   readonly timeoutMs: number;
   readonly now: () => number;
   clock: StoreClock | undefined;
-  /** Until then, being turned away is a mistake in the set-up, and no outage. */
   hasWorked = false;
   isClosed = false;
-  /** While `close` waits: the usage that has been given up. */
   lost: UnwrittenUsage[] | undefined;
   private readonly partitions = new Map<unknown, Partition>();
   /** By server, the partition that found it silent. */
@@ -83,7 +78,6 @@ export class Failover {
     return partition;
   }
 
-  /** Notes a call that `close` must wait for, and starts timing it if anyone is watching. */
   startCall(operation: StoreOperation): StopTiming | undefined {
     this.callCount++;
     return this.options.time(operation);
@@ -102,7 +96,6 @@ export class Failover {
     return this.watchdog.wait(started(call), { timeoutMs, activity: { answers: 0 } });
   }
 
-  /** Gives up on usage that the store lacks. */
   drop(write: UsageWrite): void {
     write.abandon();
     this.partitionHolding(write.chain[0]).queue.remove(write);
@@ -124,7 +117,6 @@ export class Failover {
     this.options.onDown(error);
   }
 
-  /** A probe has been answered. */
   async onAnswer(partition: Partition): Promise<void> {
     this.silentServers.delete(this.serverOf(partition));
     if (this.clockError === undefined) return;
@@ -154,7 +146,9 @@ export class Failover {
       await sleep(CLOSE_POLL_MS);
     }
     const writes = partitions().flatMap(({ queue }) => [...queue.writes]);
-    const waiting = writes.filter((write) => write instanceof UsageWrite).map(unwrittenOf);
+    const waiting = writes
+      .filter((write) => write instanceof UsageWrite)
+      .map((it) => it.toUnwritten());
     const unwritten = totalsOf([...lost, ...waiting]);
     this.isClosed = true;
     this.lost = undefined;

@@ -1,10 +1,5 @@
-import type { Counter } from '../../counters/counter';
-import { withoutLimit, type Change, type Outcome, type PendingWrite } from './pending-write';
-
-/** The request whose slot or hold a counter is about, if any. */
-export function holderOf({ holder, hold, cost }: Counter): string | undefined {
-  return hold ? hold.holder : cost > 0 ? holder : undefined;
-}
+import type { CounterChain } from '../../counters/counter';
+import { leaseOf, type Change, type Outcome, type PendingWrite } from './pending-write';
 
 /** The latest state of one slot or hold. Sending it twice is harmless, so it never stays in doubt. */
 export class LeaseWrite implements PendingWrite {
@@ -17,14 +12,14 @@ export class LeaseWrite implements PendingWrite {
     private isUnsent: boolean,
   ) {}
 
-  set(chain: readonly Counter[], operation: Change['operation']): this {
-    const counters = withoutLimit(chain, chain[0].hold ? 0 : 1);
+  set(chain: CounterChain, operation: Change['operation']): this {
+    const counters = leaseOf(chain);
     this.change = operation === 'refund' && this.isUnsent ? undefined : { operation, counters };
     return this;
   }
 
   /** Notes a call about the lease that goes straight to the store. */
-  noteSent(chain: readonly Counter[], operation: Change['operation']): void {
+  noteSent(chain: CounterChain, operation: Change['operation']): void {
     this.isUnsent = false;
     this.set(chain, operation);
   }

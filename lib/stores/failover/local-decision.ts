@@ -1,4 +1,9 @@
-import { chainsOf, type Counter, type OutagePolicy } from '../../counters/counter';
+import {
+  countersOf,
+  type Counter,
+  type CounterChain,
+  type OutagePolicy,
+} from '../../counters/counter';
 import type { StoreDecision, StoreReading } from '../gate-store';
 import type { LocalFallback } from './local-fallback';
 import { isBilled } from './outage-table';
@@ -12,7 +17,7 @@ export const UNAVAILABLE: StoreDecision = { charged: false, used: [], isUnavaila
 export type PolicyOf = (counter: Counter) => OutagePolicy;
 
 /** Whether a chain's usage is counted in an outage. Under `'allow'`, only billed usage is. */
-export function isCounted(chain: readonly Counter[], policyOf: PolicyOf): boolean {
+export function isCounted(chain: CounterChain, policyOf: PolicyOf): boolean {
   return policyOf(chain[0]) !== 'allow' || isBilled(chain);
 }
 
@@ -22,11 +27,11 @@ export function isCounted(chain: readonly Counter[], policyOf: PolicyOf): boolea
  */
 export function chargeLocally(
   local: LocalFallback,
-  counters: readonly Counter[],
+  chains: readonly CounterChain[],
   policyOf: PolicyOf,
   nowMs: number,
 ): StoreDecision | 'wait' {
-  const chains = chainsOf(counters);
+  const counters = countersOf(chains);
   if (chains.some((chain) => chain.every((it) => policyOf(it) === 'deny'))) return UNAVAILABLE;
   const needsStore = (counter: Counter): boolean => ['deny', 'wait'].includes(policyOf(counter));
   const unknown = unknownOf(local, counters, policyOf, nowMs);
@@ -84,7 +89,9 @@ function unknownOf(
   policyOf: PolicyOf,
   nowMs: number,
 ): boolean[] {
-  return counters.map((counter) => policyOf(counter) !== 'local' || !local.knows(counter, nowMs));
+  return counters.map(
+    (counter) => policyOf(counter) !== 'local' || !local.isUsageKnown(counter, nowMs),
+  );
 }
 
 /** Charges the local counts, and keeps track of those that start from an unknown usage. */
@@ -95,7 +102,7 @@ function withUnknown(
   unknown: readonly boolean[],
   method: 'charge' | 'add',
 ): StoreDecision {
-  const unseen = counters.filter((counter) => !local.knows(counter, nowMs));
+  const unseen = counters.filter((counter) => !local.isUsageKnown(counter, nowMs));
   const result = local[method](counters, nowMs);
   for (const counter of unseen) local.markUnseen(counter, nowMs);
   return { ...result, unknown };

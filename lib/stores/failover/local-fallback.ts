@@ -1,9 +1,9 @@
 import { lengthMs, stillHeld, usedOf } from '../../counters/algorithms';
 import {
-  chainsOf,
   counterId,
   GRACE_MS,
   type Counter,
+  type CounterChain,
   type PeriodRecord,
   type Tally,
   type Window,
@@ -13,7 +13,7 @@ import { storedOf } from '../../counters/stored';
 import { MemoryStore } from '../memory';
 import type { Reading } from '../../counters/charge';
 import { TallyTable } from '../tally-table';
-import { withoutLimit } from './pending-write';
+import { leaseOf } from './pending-write';
 
 /** The store's answer to a charge or a read. */
 type Answer = Reading & { readonly charged?: boolean };
@@ -44,7 +44,7 @@ export class LocalFallback extends MemoryStore {
   }
 
   /** Whether the count here stands for the caller's real usage. A rate's is taken to. */
-  knows(counter: Counter, nowMs: number): boolean {
+  isUsageKnown(counter: Counter, nowMs: number): boolean {
     const { window, outage } = counter;
     if (!outage?.isQuota) return true;
     const { stored, previous, sharedName } = this.table.find(counter, nowMs);
@@ -53,7 +53,7 @@ export class LocalFallback extends MemoryStore {
     return window.algorithm === 'calendar' && window.startMs > this.outageStartMs;
   }
 
-  /** Call it once a counter that `knows` denied has been charged. */
+  /** Notes that a counter's count here began from an unknown usage. Call it after charging the counter. */
   markUnseen(counter: Counter, nowMs: number): void {
     const { stored, sharedName } = this.table.find(counter, nowMs);
     if (stored !== undefined && !sharedName) this.unseen.set(unseenId(counter), counter);
@@ -72,11 +72,30 @@ export class LocalFallback extends MemoryStore {
         this.copy(counter, isOlder ? here[i] : seen, result.periods?.[i], nowMs);
       } else if (!isLate) this.copySlots(counter, seen as number, result.charged === true, nowMs);
     }
-    if (result.reserved && !isLate) this.copyHolds(counters, result, nowMs);
+  }
+
+  /** Others' holds count for one more lease. Those on a whole chain are all put on its first counter. */
+  rememberHolds(chains: readonly CounterChain[], result: Answer, nowMs: number): void {
+    let at = 0;
+    for (const chain of chains) {
+      const reserved = result.reserved?.slice(at, (at += chain.length)) ?? [];
+      const { hold } = chain[0];
+      if (hold === undefined) continue;
+      if (result.charged && hold.holder !== undefined) this.add(leaseOf(chain), nowMs);
+      const states = chain.map((counter) => this.table.find(counter, nowMs));
+      const others = states.reduce(
+        (sum, { holds }, i) => sum + (reserved[i] ?? 0) - (holds?.known(nowMs) ?? 0),
+        0,
+      );
+      if (others > 0) states[0].holds ??= new Leases();
+      if (states[0].holds === undefined) continue;
+      states[0].holds.withOthers(others, nowMs + lengthMs(hold.window));
+      this.table.write(states[0], nowMs);
+    }
   }
 
   /** How much of `amount`, which was charged here, has not run out by itself. */
-  stillHeld(chain: readonly Counter[], amount: number, nowMs: number): number {
+  stillHeld(chain: CounterChain, amount: number, nowMs: number): number {
     const [counter] = chain;
     if (counter.window.algorithm !== 'token-bucket') {
       return chain.some(({ window }) => nowMs < window.expiresMs) ? amount : 0;
@@ -104,7 +123,7 @@ export class LocalFallback extends MemoryStore {
       return;
     }
     state.stored = stored;
-    if (period?.limit !== undefined && period.limit !== state.period?.limit) state.period = period;
+    if (period?.limit !== undefined) state.period = period;
     this.table.write(state, nowMs);
     if (window.algorithm !== 'sliding') return;
     const expiresMs = window.endMs + GRACE_MS;
@@ -124,26 +143,6 @@ export class LocalFallback extends MemoryStore {
     if (isCharged && cost > 0) leases.hold(holder, endMs);
     state.stored = leases.withOthers(total - leases.known(nowMs), endMs);
     this.table.write(state, nowMs);
-  }
-
-  /** The same for holds. Others' holds on a whole chain are all put on its first counter. */
-  private copyHolds(counters: readonly Counter[], result: Answer, nowMs: number): void {
-    let at = 0;
-    for (const chain of chainsOf(counters)) {
-      const reserved = result.reserved?.slice(at, (at += chain.length)) ?? [];
-      const { hold } = chain[0];
-      if (hold === undefined) continue;
-      if (result.charged && hold.holder !== undefined) this.add(withoutLimit(chain, 0), nowMs);
-      const states = chain.map((counter) => this.table.find(counter, nowMs));
-      const others = states.reduce(
-        (sum, { holds }, i) => sum + (reserved[i] ?? 0) - (holds?.known(nowMs) ?? 0),
-        0,
-      );
-      if (others > 0) states[0].holds ??= new Leases();
-      if (states[0].holds === undefined) continue;
-      states[0].holds.withOthers(others, nowMs + lengthMs(hold.window));
-      this.table.write(states[0], nowMs);
-    }
   }
 
   private canRemember(window: Window, nowMs: number): boolean {

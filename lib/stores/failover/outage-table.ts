@@ -1,4 +1,4 @@
-import { counterId, type Counter } from '../../counters/counter';
+import { counterId, type Counter, type CounterChain } from '../../counters/counter';
 import type { UsageWrite } from './usage-write';
 
 const [RATES, QUOTAS, BILLED] = [0, 1, 2];
@@ -17,7 +17,7 @@ export class OutageTable {
     private readonly onDropped: (write: UsageWrite) => void,
   ) {}
 
-  get(chain: readonly Counter[]): UsageWrite | undefined {
+  get(chain: CounterChain): UsageWrite | undefined {
     return this.ranks[rankOf(chain)].get(idOf(chain));
   }
 
@@ -32,7 +32,7 @@ export class OutageTable {
   }
 
   /** Whether the chain has a write already, or there is room for one once lesser usage has gone. */
-  makeRoom(chain: readonly Counter[], nowMs: number): boolean {
+  makeRoom(chain: CounterChain, nowMs: number): boolean {
     if (!this.isFull || this.get(chain)) return true;
     if (Math.abs(nowMs - this.sweptAtMs) >= SWEEP_GAP_MS) {
       this.sweptAtMs = nowMs;
@@ -59,20 +59,22 @@ export class OutageTable {
   }
 }
 
-export function isBilled(chain: readonly Counter[]): boolean {
+export function isBilled(chain: CounterChain): boolean {
   return chain.some(({ outage }) => outage?.isBilled);
 }
 
 /** A lockout's counters have no `outage`, and rank with quotas. */
-function rankOf(chain: readonly Counter[]): number {
+function rankOf(chain: CounterChain): number {
   if (isBilled(chain)) return BILLED;
   return chain[0].outage?.isQuota === false ? RATES : QUOTAS;
 }
 
 /** Charges under different limits stay apart, because limits decide the split and the record. */
-function idOf(chain: readonly Counter[]): string {
-  const idWithLimit = (counter: Counter): string =>
-    `${counterId(counter)} ${counter.period?.limit ?? ''} ${counter.spills ? counter.limit : ''}`;
+function idOf(chain: CounterChain): string {
+  const idWithLimit = (counter: Counter): string => {
+    const { period, spills, limit } = counter;
+    return [counterId(counter), period?.limit, period?.cap, spills && limit].join();
+  };
   return chain.map(idWithLimit).join(' ');
 }
 

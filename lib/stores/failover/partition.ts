@@ -3,10 +3,10 @@ import { GRACE_MS, withCost, type Counter } from '../../counters/counter';
 import { asError, isThenable, type MaybePromise } from '../../support/async';
 import { rejectionOf } from '../rejection';
 import type { StoreOperation } from '../store-events';
-import type { Failover } from './failover';
+import type { FailoverContext } from './context';
 import { NotSent, UnconfirmedCalls } from './unconfirmed-calls';
-import { QueueTimeout, Silence, started, type Activity, type Patience } from './watchdog';
-import { concernsOneCounter, WriteQueue, WRITES_AT_ONCE } from './write-queue';
+import { QueueTimeout, Silence, started, type Activity, type Timeout } from './watchdog';
+import { concernsOneCounter, WriteQueue, WRITES_AT_ONCE, type Sender } from './write-queue';
 
 export const FIRST_CONNECTION_MS = 2000;
 /** For how long from an outage's start a request that needs the store may wait for it. */
@@ -24,8 +24,21 @@ interface Outage {
   waiting?: { readonly done: Promise<void>; end(): void };
 }
 
+export type StopTiming = (failed: boolean) => void;
+
+/** Hears of each partition's calls and outages. */
+export interface PartitionOwner extends FailoverContext {
+  /** Notes a call that `close` must wait for, and starts timing it if anyone is watching. */
+  startCall(operation: StoreOperation): StopTiming | undefined;
+  endCall(operation: StoreOperation, failed: boolean, stopTiming: StopTiming | undefined): void;
+  onDown(partition: Partition, error: Error): void;
+  /** A probe has been answered. */
+  onAnswer(partition: Partition): Promise<void>;
+  onUp(): void;
+}
+
 /** One part of a store that can fail by itself. docs/contributing.md has a table of its states. */
-export class Partition implements Patience {
+export class Partition implements Sender, Timeout {
   outage: Outage | undefined;
   /** Why the store, which has never worked, turns the probes away. */
   rejection: Error | undefined;
@@ -39,15 +52,15 @@ export class Partition implements Patience {
   private resuming: Promise<void> | undefined;
   private isRecovering = false;
   /** It grows, to keep probes from piling up in the client of a silent store. */
-  private readonly probePatience: { activity: Activity; timeoutMs: number };
+  private readonly probeTimeout: { activity: Activity; timeoutMs: number };
 
   constructor(
     readonly name: string | number | undefined,
-    private readonly failover: Failover,
+    private readonly failover: PartitionOwner,
   ) {
     this.activity = failover.watchdog.activityOf(name);
     this.queue = new WriteQueue(this, failover);
-    this.probePatience = { activity: this.activity, timeoutMs: FIRST_CONNECTION_MS };
+    this.probeTimeout = { activity: this.activity, timeoutMs: FIRST_CONNECTION_MS };
   }
 
   get timeoutMs(): number {
@@ -65,7 +78,6 @@ export class Partition implements Patience {
     return this.resuming.then(send, (error: Error) => Promise.reject(new NotSent(error.message)));
   }
 
-  /** Gives `onReply` the store's answer; or, if it fails or is late, gives `onFailure` the call. */
   call<T, R>(
     operation: StoreOperation,
     counters: readonly Counter[],
@@ -114,7 +126,7 @@ export class Partition implements Patience {
   fail(error: Error, counters: readonly Counter[], startMs = performance.now()): void {
     if (this.outage || isOverload(error) || this.isFault(error)) return;
     this.outage = { error, startMs, counters };
-    this.probePatience.timeoutMs = FIRST_CONNECTION_MS;
+    this.probeTimeout.timeoutMs = FIRST_CONNECTION_MS;
     this.failover.onDown(this, error);
     this.sync();
   }
@@ -133,14 +145,13 @@ export class Partition implements Patience {
     return outage.waiting.done;
   }
 
-  /** Starts probing the store and sending the queue, unless that is under way. */
   sync(): void {
     if (!this.isRecovering && this.hasWork) void this.recover();
   }
 
   /** `sync`, with no long wait for a probe that may have been lost. */
   hurry(): void {
-    this.probePatience.timeoutMs = FIRST_CONNECTION_MS;
+    this.probeTimeout.timeoutMs = FIRST_CONNECTION_MS;
     this.sync();
   }
 
@@ -194,7 +205,7 @@ export class Partition implements Patience {
    */
   private async probe(failed: readonly Counter[]): Promise<boolean> {
     const { store, now, watchdog } = this.failover;
-    const { probePatience } = this;
+    const { probeTimeout } = this;
     // An outage can outlast their windows, and no store need take a counter that has expired.
     const counters = failed.map((counter) => {
       const expiresMs = Math.max(counter.window.expiresMs, now() + GRACE_MS);
@@ -209,9 +220,9 @@ export class Partition implements Patience {
       await watchdog.wait(reply, this);
       return true;
     } catch {
-      await watchdog.wait(reply, probePatience).catch((error: unknown) => {
-        const longerMs = Math.min(2 * probePatience.timeoutMs, MAX_PROBE_WAIT_MS);
-        if (error instanceof Silence) probePatience.timeoutMs = longerMs;
+      await watchdog.wait(reply, probeTimeout).catch((error: unknown) => {
+        const longerMs = Math.min(2 * probeTimeout.timeoutMs, MAX_PROBE_WAIT_MS);
+        if (error instanceof Silence) probeTimeout.timeoutMs = longerMs;
         throw error;
       });
       return false;

@@ -1,9 +1,17 @@
-import type { Counter, Tally } from '../../counters/counter';
+import {
+  addedBy,
+  countersOf,
+  handingBack,
+  type Counter,
+  type CounterChain,
+  type Tally,
+} from '../../counters/counter';
 import { after, all, type MaybePromise } from '../../support/async';
 import type { GateStore, StoreDecision, StoreReading } from '../gate-store';
-import { chargeInTurn, groupChains, mergeResults, type PartialStore } from '../in-turn';
+import { chargeInTurn, groupBy, mergeResults, type PartialStore } from '../in-turn';
 import type { Store } from '../store';
 import { knownTallies } from './failover-store';
+import { holderOf, leaseOf, usageOf } from './pending-write';
 
 /** Splits each call by partition, so that those which are up stay exact while another is down. */
 export class PartitionedStore implements GateStore {
@@ -12,16 +20,27 @@ export class PartitionedStore implements GateStore {
     private readonly inner: GateStore,
   ) {}
 
-  charge(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision> {
-    return this.write('charge', counters, nowMs);
+  charge(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision> {
+    return this.write('charge', chains, nowMs);
   }
 
-  add(counters: readonly Counter[], nowMs: number): MaybePromise<StoreDecision> {
-    return this.write('add', counters, nowMs);
+  add(chains: readonly CounterChain[], nowMs: number): MaybePromise<StoreDecision> {
+    return this.write('add', chains, nowMs);
   }
 
-  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown> {
-    return all(this.split(counters).map((group) => this.inner.refund(group, nowMs)));
+  refund(
+    refunds: readonly Counter[],
+    nowMs: number,
+    leases: readonly CounterChain[] = [],
+  ): MaybePromise<unknown> {
+    const groups = this.split([...refunds, ...leases.map(([first]) => first)]);
+    const refundIn = (group: Counter[]): MaybePromise<unknown> =>
+      this.inner.refund(
+        refunds.filter((refund) => group.includes(refund)),
+        nowMs,
+        leases.filter(([first]) => group.includes(first)),
+      );
+    return all(groups.map(refundIn));
   }
 
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
@@ -40,27 +59,49 @@ export class PartitionedStore implements GateStore {
 
   private write(
     operation: 'charge' | 'add',
-    counters: readonly Counter[],
+    chains: readonly CounterChain[],
     nowMs: number,
   ): MaybePromise<StoreDecision> {
-    const groups = counters.length > 1 ? this.split(counters) : [];
-    if (groups.length < 2) return this.inner[operation](counters, nowMs);
-    const parts: StoreDecision[] = [];
+    const partitionOf = ([first]: CounterChain): unknown => this.store.partitionOf?.(first);
+    const groups = chains.length > 1 ? groupBy(chains, partitionOf) : [];
+    if (groups.length < 2) return this.inner[operation](chains, nowMs);
+    const answers: StoreDecision[] = [];
     const partial: PartialStore = {
-      chargeGroup: async (group) => {
-        parts.push(await this.inner[operation](group, nowMs));
-        return parts[parts.length - 1];
+      chargeGroup: async () => {
+        answers.push(await this.inner[operation](groups[answers.length], nowMs));
+        return answers[answers.length - 1];
       },
-      undo: async (taken) => this.refund(taken, nowMs),
+      undo: async () => all(answers.map((answer, i) => this.undo(groups[i], answer, nowMs))),
       readRest: async (rest) => this.inspect(rest, nowMs),
     };
-    return chargeInTurn(partial, counters, groups, nowMs).then((merged) => {
-      const last = parts[parts.length - 1];
-      return last.isUnavailable ? last : { ...merged, full: parts.some(({ full }) => full) };
-    });
+    return chargeInTurn(partial, countersOf(chains), groups.map(countersOf), nowMs).then(
+      (merged) => {
+        const last = answers[answers.length - 1];
+        return last.isUnavailable ? last : { ...merged, full: answers.some(({ full }) => full) };
+      },
+    );
+  }
+
+  /** Takes back the whole of one partition's charge. */
+  private undo(
+    chains: readonly CounterChain[],
+    { charged, added, receipts }: StoreDecision,
+    nowMs: number,
+  ): MaybePromise<unknown> {
+    if (!charged) return undefined;
+    const refunds: Counter[] = [];
+    for (let k = 0, at = 0; k < chains.length; at += chains[k++].length) {
+      const chain = chains[k];
+      chain.forEach((counter, entry) => {
+        const amounts = usageOf(counter) > 0 ? addedBy(entry, chain, added, at) : [];
+        const receipt = receipts?.[at + entry];
+        refunds.push(...amounts.map((amount, i) => handingBack(chain[entry + i], amount, receipt)));
+      });
+    }
+    return this.refund(refunds, nowMs, chains.filter(holderOf).map(leaseOf));
   }
 
   private split(counters: readonly Counter[]): Counter[][] {
-    return [...groupChains(counters, (counter) => this.store.partitionOf?.(counter)).values()];
+    return groupBy(counters, (counter) => this.store.partitionOf?.(counter));
   }
 }

@@ -1,4 +1,4 @@
-import { asking, type Counter } from '../../counters/counter';
+import { asking, type Counter, type CounterChain } from '../../counters/counter';
 import type { ChargeResult, RefundResult } from '../store';
 
 /** How a call to the store ended. */
@@ -24,9 +24,28 @@ export interface PendingWrite {
 }
 
 /** A chain as a charge that always fits. */
-export function withoutLimit(chain: readonly Counter[], cost: number, keepsHold = true): Counter[] {
+export function withoutLimit(
+  chain: CounterChain,
+  costOf: (counter: Counter, index: number) => number,
+  keepsHold = true,
+): Counter[] {
   return chain.map((counter, i) => {
     const limit = counter.spills ? counter.limit : Infinity;
-    return asking(counter, i === 0 ? cost : 0, limit, keepsHold ? counter.hold : undefined);
+    return asking(counter, costOf(counter, i), limit, keepsHold ? counter.hold : undefined);
   });
+}
+
+/** A slot's cost is no usage: a slot that is never written lapses by itself. */
+export function usageOf({ cost, window }: Counter): number {
+  return window.algorithm === 'concurrent' ? 0 : cost;
+}
+
+/** What a chain asks about its slot or hold, without its usage. */
+export function leaseOf(chain: CounterChain): Counter[] {
+  return withoutLimit(chain, (counter) => counter.cost - usageOf(counter));
+}
+
+/** The request whose slot or hold a chain is about, if any. */
+export function holderOf([{ holder, hold }]: CounterChain): string | undefined {
+  return hold?.holder ?? holder;
 }

@@ -1,28 +1,37 @@
-import { asking, type Counter, type Window } from '../../counters/counter';
 import { lengthMs } from '../../counters/algorithms';
+import { addedBy, handingBack, type CounterChain, type Window } from '../../counters/counter';
 import type { ChargeResult } from '../store';
 import type { LocalFallback } from './local-fallback';
 import { withoutLimit, type Change, type Outcome, type PendingWrite } from './pending-write';
 
 const NOTHING: readonly number[] = [];
 
+/** Usage that the store has not confirmed. An `amount` below 0 is a refund. */
+export interface UnwrittenUsage {
+  limit: string;
+  key: string;
+  amount: number;
+}
+
 /**
- * The usage that one charge put on one chain, and how much of it the store has. A refund lowers
+ * A cost that entered a chain at its first counter, and how much of it the store has. A refund lowers
  * `wanted`, and the store is sent the difference. So a refund takes only what its own charge added.
  */
 export class UsageWrite implements PendingWrite {
   isInFlight = false;
   /** It stands for several requests' charges. */
   isMerged = false;
-  /** For each counter of the chain, what the store has of it, and the store's receipt for that. */
+  /** For each counter of the chain, what the store has of it. */
   private stored = NOTHING;
-  private receipts: readonly unknown[] | undefined = undefined;
+  /** The store's answer, which has what a refund needs, and the place of the chain in it. */
+  private answer: Partial<ChargeResult> = {};
+  private at = 0;
   /** `stored` is only assumed, because the charge's outcome will never be known. */
   private isAssumed = false;
 
   /** @param wanted How much the store should have. */
   constructor(
-    readonly chain: readonly Counter[],
+    readonly chain: CounterChain,
     public wanted: number,
     private readonly local: LocalFallback,
   ) {}
@@ -36,10 +45,23 @@ export class UsageWrite implements PendingWrite {
     return this.unwritten === 0;
   }
 
-  /** The store has taken the charge. The chain's first counter was at `at` in the call. */
-  confirm({ added, receipts }: Partial<ChargeResult>, at: number, cost = this.wanted): void {
-    this.stored = added?.slice(at, at + this.chain.length) ?? [cost];
-    this.receipts = receipts?.slice(at, at + this.chain.length);
+  /** A lockout's counters belong to no limit, and are named by their window. */
+  toUnwritten(): UnwrittenUsage {
+    const [{ window, key, owner = key, outage }] = this.chain;
+    return { limit: outage?.limit ?? window.id, key: owner, amount: this.unwritten };
+  }
+
+  /**
+   * The store has taken the charge.
+   *
+   * @param sent The chain as it was sent, of which this write's may be the end. It began at `at` in the call.
+   */
+  confirm(sent: CounterChain, answer: Partial<ChargeResult>, at: number): this {
+    const entry = sent.length - this.chain.length;
+    this.stored = addedBy(entry, sent, answer.added, at);
+    this.answer = answer;
+    this.at = at + entry;
+    return this;
   }
 
   lower(amount: number): this {
@@ -58,14 +80,15 @@ export class UsageWrite implements PendingWrite {
     if (unwritten < 0) return this.refundOf(-unwritten, nowMs);
     this.wanted = this.local.stillHeld(chain, this.wanted, nowMs);
     if (this.wanted === 0) return undefined;
-    return { operation: 'charge', counters: withoutLimit(chain, this.wanted, false) };
+    const counters = withoutLimit(chain, (_, i) => (i === 0 ? this.wanted : 0), false);
+    return { operation: 'charge', counters };
   }
 
   end({ operation, counters }: Change, outcome: Outcome, at: number): void {
     const result = (outcome.state === 'applied' && outcome.result) || {};
     if (outcome.state === 'not applied') return;
     if (operation === 'charge') {
-      this.confirm(result, at, counters[0].cost);
+      this.confirm(counters, result, at);
       this.isAssumed = outcome.state === 'unknown';
       if (this.isAssumed && this.unwritten < 0) this.lower(0);
     } else if (result.lost?.slice(at, at + counters.length).includes(true)) {
@@ -84,12 +107,13 @@ export class UsageWrite implements PendingWrite {
 
   /** The last counter gives its share back first. */
   private refundOf(amount: number, nowMs: number): Change | undefined {
-    const { chain } = this;
+    const { chain, at } = this;
+    const { receipts, periods } = this.answer;
     if (chain.every(({ window }) => hasExpired(window, nowMs))) return void this.abandon();
-    const counters = new Array<Counter>(chain.length);
+    const counters = [...chain];
     for (let i = chain.length - 1; i >= 0; i--) {
       const cost = Math.min(amount, this.stored[i] ?? 0);
-      counters[i] = asking(chain[i], cost, Infinity, undefined, this.receipts?.[i]);
+      counters[i] = handingBack(chain[i], cost, receipts?.[at + i], periods?.[at + i]?.stamp);
       amount -= cost;
     }
     return { operation: 'refund', counters };
@@ -100,35 +124,4 @@ export class UsageWrite implements PendingWrite {
 function hasExpired(window: Window, nowMs: number): boolean {
   const isBucket = window.algorithm === 'token-bucket';
   return nowMs >= (isBucket ? window.endMs + lengthMs(window) : window.expiresMs);
-}
-
-/** A charge that the store has taken. Most are never refunded, so its writes are made on demand. */
-export class ConfirmedCharge {
-  /** By the place of their chain's first counter. */
-  private writes: UsageWrite[] | undefined = undefined;
-
-  constructor(
-    private readonly counters: readonly Counter[],
-    private readonly result: ChargeResult,
-    private readonly local: LocalFallback,
-  ) {}
-
-  /** The write of the chain that `refund` belongs to. */
-  writeOf({ window, key }: Counter): UsageWrite {
-    const { counters } = this;
-    let first = counters.findIndex((it) => it.window.id === window.id && it.key === key);
-    let last = first;
-    while (first > 0 && counters[first - 1].spills) first--;
-    while (counters[last].spills) last++;
-    const writes = (this.writes ??= []);
-    if (writes[first] === undefined) {
-      writes[first] = new UsageWrite(
-        counters.slice(first, last + 1),
-        counters[first].cost,
-        this.local,
-      );
-      writes[first].confirm(this.result, first);
-    }
-    return writes[first];
-  }
 }

@@ -14,14 +14,14 @@ export interface Activity {
   answers: number;
 }
 
-export interface Patience {
+export interface Timeout {
   readonly activity: Activity;
   /** How long the partition may be silent. It is read at every tick. */
   readonly timeoutMs: number;
 }
 
-interface Call {
-  readonly patience: Patience;
+interface WatchedCall {
+  readonly timeout: Timeout;
   readonly order: number;
   /** Cleared once the call has ended. */
   giveUp: ((error: Error) => void) | undefined;
@@ -42,7 +42,7 @@ export class Watchdog {
   /**
    * Finished calls are removed at the next tick, which is cheaper than deleting each from a Set.
    */
-  private calls: Call[] = [];
+  private calls: WatchedCall[] = [];
   private readonly activities = new Map<unknown, Activity>();
   private timer: NodeJS.Timeout | undefined;
   private lastOrder = 0;
@@ -68,13 +68,13 @@ export class Watchdog {
   /** Calls just one of `onReply` and `giveUp`, neither of which may throw. */
   watch<T>(
     reply: PromiseLike<T>,
-    patience: Patience,
+    timeout: Timeout,
     onReply: (value: T) => void,
     giveUp: (error: Error) => void,
   ): void {
-    const { activity } = patience;
-    const call: Call = {
-      patience,
+    const { activity } = timeout;
+    const call: WatchedCall = {
+      timeout,
       order: ++this.lastOrder,
       giveUp,
       answersSeen: this.answersFrom(activity),
@@ -96,8 +96,8 @@ export class Watchdog {
     );
   }
 
-  wait<T>(reply: PromiseLike<T>, patience: Patience): Promise<T> {
-    return new Promise((resolve, reject) => this.watch(reply, patience, resolve, reject));
+  wait<T>(reply: PromiseLike<T>, timeout: Timeout): Promise<T> {
+    return new Promise((resolve, reject) => this.watch(reply, timeout, resolve, reject));
   }
 
   private answersFrom({ answers }: Activity): number {
@@ -115,8 +115,8 @@ export class Watchdog {
     this.oldestAnswered = Infinity;
   }
 
-  private check(call: Call, nowMs: number): Error | undefined {
-    const { activity, timeoutMs } = call.patience;
+  private check(call: WatchedCall, nowMs: number): Error | undefined {
+    const { activity, timeoutMs } = call.timeout;
     const answers = this.answersFrom(activity);
     const isHeard = answers !== call.answersSeen || this.oldestAnswered < call.order;
     call.answersSeen = answers;
@@ -129,7 +129,7 @@ export class Watchdog {
   }
 }
 
-function abandon(call: Call, error: Error): void {
+function abandon(call: WatchedCall, error: Error): void {
   const { giveUp } = call;
   call.giveUp = undefined;
   giveUp?.(error);

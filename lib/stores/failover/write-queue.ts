@@ -3,11 +3,12 @@ import { after, all, type MaybePromise } from '../../support/async';
 import { show, warn } from '../../support/errors';
 import { rejectionOf } from '../rejection';
 import type { ChargeResult } from '../store';
-import type { Failover } from './failover';
+import type { StoreOperation } from '../store-events';
+import type { FailoverContext } from './context';
 import { LeaseWrite } from './lease-write';
 import { isBilled } from './outage-table';
-import type { Partition } from './partition';
 import type { Change, Outcome, PendingWrite } from './pending-write';
+import type { UnconfirmedCalls } from './unconfirmed-calls';
 import { UsageWrite } from './usage-write';
 
 export const WRITES_AT_ONCE = 128;
@@ -20,6 +21,21 @@ export interface Sending {
   readonly at: number;
 }
 
+/** The partition, as its queue uses it. */
+export interface Sender {
+  readonly unconfirmed: UnconfirmedCalls;
+  /** Starts probing the store and sending the queue, unless that is under way. */
+  sync(): void;
+  /** Gives `onReply` the store's answer; or, if it fails or is late, gives `onFailure` the call. */
+  call<T, R>(
+    operation: StoreOperation,
+    counters: readonly Counter[],
+    send: () => MaybePromise<T>,
+    onReply: (value: T) => MaybePromise<R>,
+    onFailure: (error: Error, reply: PromiseLike<T>) => MaybePromise<R>,
+  ): MaybePromise<R>;
+}
+
 /** The writes that one partition of the store has not confirmed yet, and the sending of them. */
 export class WriteQueue {
   readonly writes = new Set<PendingWrite>();
@@ -27,8 +43,8 @@ export class WriteQueue {
   readonly leases = new Map<string, LeaseWrite>();
 
   constructor(
-    private readonly partition: Partition,
-    private readonly failover: Failover,
+    private readonly partition: Sender,
+    private readonly failover: FailoverContext,
   ) {}
 
   /** Keeps a write until the store can be told. */
@@ -78,7 +94,7 @@ export class WriteQueue {
   send(writes: Iterable<PendingWrite>): MaybePromise<Error | undefined> {
     const nowMs = this.failover.now();
     const calls: Sending[][] = [];
-    const refundsByWindow = new Map<string, number>();
+    const refundsByCounter = new Map<string, number>();
     const refundCalls: Sending[][] = [];
     for (const write of writes) {
       if (write.isInFlight) continue;
@@ -90,9 +106,9 @@ export class WriteQueue {
       if (change.operation === 'charge') calls.push([{ write, change, at: 0 }]);
       else {
         // A store is never given the same counter twice in one call.
-        const ids = change.counters.map(({ window }) => window.id);
-        const turn = Math.max(...ids.map((id) => refundsByWindow.get(id) ?? 0));
-        for (const id of ids) refundsByWindow.set(id, turn + 1);
+        const ids = change.counters.map(({ window, key }) => `${window.id}:${key}`);
+        const turn = Math.max(...ids.map((id) => refundsByCounter.get(id) ?? 0));
+        for (const id of ids) refundsByCounter.set(id, turn + 1);
         const last = (refundCalls[turn] ??= []).at(-1);
         const at = last ? last.at + last.change.counters.length : 0;
         refundCalls[turn].push({ write, change, at });
@@ -149,7 +165,7 @@ export class WriteQueue {
     for (const { write, change, at } of sendings) {
       write.isInFlight = false;
       if (write instanceof UsageWrite && (isRejected || outcome.state === 'unknown')) {
-        this.failover.lost?.push(unwrittenOf(write));
+        this.failover.lost?.push(write.toUnwritten());
         if (!write.isDone && (isRejected || isBilled(write.chain))) warnOfLoss(write, error);
       }
       write.end(change, outcome, at);
@@ -160,22 +176,8 @@ export class WriteQueue {
   }
 }
 
-/** Usage that the store has not confirmed. An `amount` below 0 is a refund. */
-export interface UnwrittenUsage {
-  limit: string;
-  key: string;
-  amount: number;
-}
-
-/** A lockout's counters belong to no limit, and are named by their window. */
-export function unwrittenOf({ chain: [counter], unwritten }: UsageWrite): UnwrittenUsage {
-  const { window, key, period, outage } = counter;
-  const ownKey = window.id.includes('/anchored:') ? key.slice(key.indexOf(':') + 1) : key;
-  return { limit: outage?.limit ?? window.id, key: period?.key ?? ownKey, amount: unwritten };
-}
-
 function warnOfLoss(write: UsageWrite, error: Error | undefined): void {
-  const { limit, key, amount } = unwrittenOf(write);
+  const { limit, key, amount } = write.toUnwritten();
   const what = `a change of ${amount} to limit ${show(limit)} for key ${show(key)}`;
   warn('QUOTAGATE_USAGE_LOST', `the store may lack ${what}: ${show(error?.message)}`);
 }

@@ -1,6 +1,6 @@
 import type { Reading } from '../../counters/charge';
 import type { Counter } from '../../counters/counter';
-import { chargeInTurn, mergeResults, type PartialStore } from '../in-turn';
+import { chargeInTurn, groupBy, mergeResults, type PartialStore } from '../in-turn';
 import type { Operation, OperationQueue, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
 import { allResumable, resumable } from '../retry';
@@ -73,13 +73,7 @@ export function clusterMethods(openQueue: (tag: number) => OperationQueue): Coun
 }
 
 function groupByTag(counters: readonly Counter[]): (readonly Counter[])[] {
-  if (counters.length === 1) return [counters];
-  const groups = new Map<number, Counter[]>();
-  for (const counter of counters) {
-    const tag = partitionOf(counter);
-    if (!groups.get(tag)?.push(counter)) groups.set(tag, [counter]);
-  }
-  return [...groups.values()];
+  return counters.length === 1 ? [counters] : groupBy(counters, partitionOf);
 }
 
 /** A group that has no chain does not say what it added. */

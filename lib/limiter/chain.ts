@@ -1,0 +1,222 @@
+import { randomBytes } from 'node:crypto';
+import { algorithms, stillHeld } from '../counters/algorithms';
+import { addedBy, handingBack, type Counter } from '../counters/counter';
+import { isWindowless } from '../counters/series';
+import type { StoreDecision, StoreReading } from '../stores/gate-store';
+import { ceilingOf, counterOf, windowOf } from './counters';
+import { Ledger, type Part } from './ledger';
+import type { Limit, LimitInput, LimitResult } from './limit';
+import { resultOf, without } from './results';
+
+const PROCESS_ID = randomBytes(9).toString('base64url');
+let lastHolder = 0;
+
+/** What one call to the store asks of a chain. Each list has what enters at each member. */
+export interface Step {
+  readonly costs: readonly number[];
+  /** The lease's weights from then on. Without them, the lease stays as it is. */
+  readonly weights: readonly number[] | undefined;
+}
+
+/** True costs by the limit at which they enter. An entry that has none stays as it is. */
+export type CostsByLimit = ReadonlyMap<Limit, number>;
+
+/**
+ * The limits that one cost fills in order, and all that one charge has of them. A limit that stands
+ * alone is a chain of one.
+ */
+export class Chain {
+  /** One for each member, as of the last answer from the store. */
+  results: readonly LimitResult[] = [];
+  /** The charge's slot or hold, if it has one. */
+  weights: readonly number[] | undefined = undefined;
+  /** A full memory store admitted the charge without counting it. */
+  isUncounted = false;
+  private readonly ledger = new Ledger();
+  private holder: string | undefined = undefined;
+  private resultsAtMs = 0;
+
+  constructor(readonly members: readonly LimitInput[]) {}
+
+  get limit(): Limit {
+    return this.members[0].limit;
+  }
+
+  /** A shadow limit would have refused the charge. */
+  get wouldRefuse(): boolean {
+    return this.results[0]?.wouldRefuse ?? false;
+  }
+
+  get reserves(): boolean {
+    return this.members.some(({ reserve }) => reserve > 0);
+  }
+
+  /**
+   * The step that gives the charge its members' `cost` and `reserve`, as far as they are higher. Only
+   * the difference is asked for, except that a cost which rises after its window has ended moves whole.
+   */
+  stepToMembers(nowMs: number): Step {
+    const { members, results } = this;
+    const costs = members.map((member, i) => {
+      const total = this.ledger.totalAt(i);
+      if (member.cost <= total) return 0;
+      const hasEnded = total > 0 && windowOf(member, nowMs).id !== results[i].window.id;
+      return hasEnded ? member.cost : member.cost - total;
+    });
+    const isNewLease = this.reserves && members.some((it, i) => it.reserve !== this.weights?.[i]);
+    return { costs, weights: isNewLease ? members.map(({ reserve }) => reserve) : undefined };
+  }
+
+  /** The step that adds whatever `trueCosts` are higher by, and shrinks the hold by as much. */
+  stepToTrueCosts(trueCosts: CostsByLimit): Step {
+    const costs = this.members.map(({ limit }, i) =>
+      this.wouldRefuse ? 0 : Math.max(0, (trueCosts.get(limit) ?? 0) - this.ledger.totalAt(i)),
+    );
+    const weights = this.weights?.map((weight, i) => Math.max(0, weight - costs[i]));
+    return { costs, weights: sum(costs) > 0 ? weights : undefined };
+  }
+
+  /**
+   * A chain that is asked for nothing always fits.
+   *
+   * @param isUsed The costs have been incurred, so they fit whatever the limits.
+   */
+  countersFor({ costs, weights }: Step, nowMs: number, isUsed: boolean): Counter[] {
+    const isBounded = !isUsed && sum(costs) + sum(weights) > 0;
+    const holder = weights && (this.holder ??= PROCESS_ID + (++lastHolder).toString(36));
+    return this.members.map((member, i, members) => {
+      const spills = i < members.length - 1;
+      const limit = spills || isBounded ? ceilingOf(member) : Infinity;
+      const window = windowOf(member, nowMs);
+      // What takes a shadow limit past its cap is refunded, and a refund comes off the overage.
+      const input = member.limit.isShadow && !isUsed ? { ...member, overage: Infinity } : member;
+      return counterOf(input, window, costs[i] ?? 0, limit, spills, holder, weights?.[i]);
+    });
+  }
+
+  /** The counters that renew the charge's lease, or end it. */
+  leaseCounters(nowMs: number): Counter[] {
+    return this.countersFor({ costs: [], weights: this.weights }, nowMs, true);
+  }
+
+  /** Takes in a read. The chain's first counter is at `at` in it. */
+  takeReading(reading: StoreReading, at: number, nowMs: number): void {
+    this.resultsAtMs = nowMs;
+    this.results = this.members.map((member, i) =>
+      resultOf(member, windowOf(member, nowMs), reading, at + i, nowMs),
+    );
+  }
+
+  /** Takes in the store's answer to a step. The first of its `counters` is at `at` in the answer. */
+  takeAnswer(
+    step: Step,
+    counters: readonly Counter[],
+    stored: StoreDecision,
+    at: number,
+    nowMs: number,
+  ): void {
+    const gains = stored.charged ? this.record(step, counters, stored, at) : [];
+    const before = this.results;
+    const wouldRefuse = this.wouldRefuse && !(stored.charged && sum(step.costs) > 0);
+    this.resultsAtMs = nowMs;
+    this.results = this.members.map((member, i) => {
+      const gained = gains[i] ?? 0;
+      const cost = (before[i]?.cost ?? 0) + gained;
+      return resultOf(member, counters[i].window, stored, at + i, nowMs, cost, gained, wouldRefuse);
+    });
+  }
+
+  /** Marks a shadow limit that `step` has taken past what it would admit, and gives whether it did. */
+  judgeShadow({ weights }: Step): boolean {
+    const [result] = this.results;
+    const { input, used, reserved, capacity, gained } = result;
+    const isOver = input.limit.isShadow && used + reserved > capacity + (input.overage ?? 0);
+    if (!isOver || gained + sum(weights) === 0) return false;
+    this.results = [{ ...result, wouldRefuse: true }];
+    return true;
+  }
+
+  /**
+   * Lowers the cost of each entry to `totalOf` its member, and gives what the store must take back.
+   *
+   * @param isLatestFirst Whether the latest window is the first to be refunded, or the last.
+   */
+  lower(
+    totalOf: (member: LimitInput, entry: number) => number,
+    nowMs: number,
+    isLatestFirst = false,
+  ): Counter[] {
+    const refunds: Counter[] = [];
+    this.members.forEach((member, entry) => {
+      for (const [part, taken] of this.ledger.lower(entry, totalOf(member, entry), isLatestFirst)) {
+        const refund = this.refundOf(part, taken, nowMs);
+        if (refund.cost > 0 && nowMs < refund.window.expiresMs) refunds.push(refund);
+        part.tally = algorithms[part.window.algorithm].add(part.tally, part.window, -taken);
+        const result = this.results[part.member];
+        const shown = part.window.id === result.window.id ? taken : 0;
+        const lowered = { ...result, cost: result.cost - taken };
+        this.results = this.results.with(part.member, without(lowered, shown, 0, this.resultsAtMs));
+      }
+    });
+    return refunds;
+  }
+
+  /** Gives the counters that end the charge's lease in the store. */
+  endLease(nowMs: number): Counter[] {
+    const counters = this.leaseCounters(nowMs);
+    let left = 0;
+    this.results = this.results.map((result, i) => {
+      left += counters[i].hold?.weight ?? 0;
+      const hold = Math.min(left, result.reserved);
+      left -= hold;
+      return without(result, counters[i].cost, hold, this.resultsAtMs);
+    });
+    this.weights = undefined;
+    return counters;
+  }
+
+  /** Writes an admitted step in the ledger, and gives what each member has gained. */
+  private record(
+    { costs, weights }: Step,
+    counters: readonly Counter[],
+    stored: StoreDecision,
+    at: number,
+  ): number[] {
+    const gains = counters.map(() => 0);
+    // As under `whenStoreFails: 'allow'`, or in a full store.
+    const isLeftOut = counters.length === 1 && counters[0].cost > 0 && stored.added?.[at] === 0;
+    this.isUncounted ||= isLeftOut && stored.full === true;
+    if (weights && !isLeftOut) this.weights = sum(weights) > 0 ? weights : undefined;
+    for (let entry = 0; entry < counters.length; entry++) {
+      if (!costs[entry]) continue;
+      const receipt = stored.receipts?.[at + entry];
+      addedBy(entry, counters, stored.added, at).forEach((amount, i) => {
+        if (amount === 0) return;
+        const member = entry + i;
+        const { window } = counters[member];
+        const [tally, stamp] = [stored.used[at + member], stored.periods?.[at + member]?.stamp];
+        this.ledger.add({ entry, member, window, receipt, stamp, amount, tally });
+        gains[member] += amount;
+      });
+    }
+    return gains;
+  }
+
+  private refundOf(part: Part, amount: number, nowMs: number): Counter {
+    const member = this.members[part.member];
+    const window = isWindowless(part.window.algorithm) ? windowOf(member, nowMs) : part.window;
+    const counter = counterOf(member, window);
+    const cost = stillHeld(part.tally, counter, amount, nowMs);
+    return handingBack(counter, cost, part.receipt, part.stamp);
+  }
+}
+
+export function asksNothing({ costs, weights }: Step): boolean {
+  return weights === undefined && sum(costs) === 0;
+}
+
+export function sum(amounts: readonly number[] = []): number {
+  let total = 0;
+  for (let i = 0; i < amounts.length; i++) total += amounts[i];
+  return total;
+}
