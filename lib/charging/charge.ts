@@ -13,7 +13,7 @@ import { nameFor } from './cost';
 import type { GateConfig } from './gate-config';
 import { isNothing } from './keys';
 import { blocked, hintFor, limitReason, unavailable, type PlanFields } from './limit-refusal';
-import { reportChange } from './report';
+import { reportChange } from './report-change';
 
 interface Settling {
   readonly costs: Map<Limit, number>;

@@ -1,7 +1,7 @@
 import type { OutagePolicy } from '../counters/counter';
 import { DAY_MS, type Period } from '../counters/period';
 import type { Limit, LimitInput } from '../limiter/limit';
-import { checkStoreHolds } from '../stores/check-holds';
+import { assertStoreSupports } from '../stores/assert-supports';
 import type { StoreAccess } from '../stores/store-access';
 import { WHEN_STORE_FAILS } from '../stores/store-options';
 import { optionError, show } from '../support/errors';
@@ -83,7 +83,7 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   }));
   const { store } = gate.store;
   const { maxCount = Infinity } = store;
-  checkStoreHolds(store, series, where);
+  assertStoreSupports(store, series, where);
   for (const amount of amountsByPlan) {
     const most = amount.max + (isWhole(amount.overage) ? amount.overage : 0);
     const fits = most <= maxCount || most === Infinity;
@@ -186,6 +186,6 @@ function defaultCode(kind: Limit['kind'], period: Period): string {
   if (kind === 'rate') return 'rate_limited';
   if (kind === 'concurrent') return 'too_many_concurrent';
   if (kind === 'lifetime') return 'credits_exhausted';
-  if (period === 'month') return 'monthly_quota_exceeded';
+  if (typeof period === 'string') return `${period}ly_quota_exceeded`;
   return period === DAY_MS ? 'daily_quota_exceeded' : 'quota_exceeded';
 }

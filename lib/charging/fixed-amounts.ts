@@ -1,5 +1,5 @@
 import { optionError, show } from '../support/errors';
-import type { ChargeSettings } from './bucket-selector';
+import type { Terms } from './bucket';
 import type { GateLimit } from './compile-limit';
 import { nameFor, type Cost } from './cost';
 import type { GateConfig } from './gate-config';
@@ -7,7 +7,7 @@ import type { GateConfig } from './gate-config';
 /** Throws if a route's fixed cost and reserve are so large that it could only ever answer 403. */
 export function checkFixedAmounts(
   config: GateConfig,
-  settings: ChargeSettings,
+  settings: Terms & { readonly bucket?: unknown; readonly skip?: unknown },
   prefix: string,
 ): void {
   const { bucket, cost, reserve, skip } = settings;
@@ -20,7 +20,7 @@ export function checkFixedAmounts(
 
 function problemWith(
   limits: readonly GateLimit[],
-  { cost, reserve }: ChargeSettings,
+  { cost, reserve }: Terms,
   config: GateConfig,
 ): string | undefined {
   const fixedFor = (limit: GateLimit, amounts: Cost | undefined): number => {

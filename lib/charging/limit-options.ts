@@ -21,7 +21,7 @@ export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
          * epoch. A day or longer makes this a quota; anything shorter, a rate. `'lifetime'` never
          * resets, as for prepaid credits.
          */
-        per: Duration | 'month' | 'lifetime';
+        per: Duration | 'week' | 'month' | 'year' | 'lifetime';
         concurrent?: undefined;
       }
     | {
@@ -33,7 +33,7 @@ export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
   );
 
 export interface LimitFields<Plan extends string = string> {
-  /** Whose counter this is: a string or a number. Default: the client's address. */
+  /** Whose counter this is: a string or a number. Beside `limits`, the default for each of them. Default: the client's address. */
   key?: Callback<KeyAnswer>;
   /** Count a request with no `key` by its address. Default: such a request is an error. */
   anonymous?: 'address';

@@ -1,35 +1,13 @@
 import type { Chain } from '../limiter/chain';
-import { deniedResult, type Decision } from '../limiter/decision';
+import { deniedResult } from '../limiter/decision';
 import type { LimitResult } from '../limiter/limit';
-import { isQuota, usageOfResult } from '../limiter/usage';
 import type { GateRequest } from '../support/callback';
 import { show, warn } from '../support/errors';
 import type { Refusal } from '../support/refusal';
 import type { Charge } from './charge';
-import type { LimitEvent, Outcome } from './events';
+import type { Outcome } from './events';
 import type { GateConfig } from './gate-config';
-
-/** Emits what one step of a charge has brought about. */
-export function reportChange(charge: Charge, before: Decision | undefined, now: Decision): void {
-  const { events } = charge.config;
-  now.results.forEach((result, i) => {
-    const { input, window, used, capacity, cost, gained } = result;
-    const earlier = before?.results[i];
-    if (result.wouldRefuse && !earlier?.wouldRefuse) {
-      events.emit('shadowRefused', {
-        ...limitEvent(charge, result),
-        cost: input.cost + input.reserve,
-      });
-    }
-    if (!isQuota(input.limit) || input.limit.isShadow || !result.isKnown) return;
-    const added = earlier?.window.id === window.id ? cost - earlier.cost : gained;
-    for (const percent of input.limit.thresholds) {
-      const mark = (capacity * percent) / 100;
-      if (used < mark || used - added >= mark) continue;
-      events.emit('threshold', { ...limitEvent(charge, result), percent });
-    }
-  });
-}
+import { limitEvent } from './report-change';
 
 export function reportRefusal(
   { events }: GateConfig,
@@ -95,7 +73,3 @@ function outcomeOf(
   return isRefunded || waived?.includes(input.limit) ? 'refunded' : 'admitted';
 }
 
-function limitEvent({ req, bucket, plan }: Charge, result: LimitResult): LimitEvent {
-  const { limit, key } = result.input;
-  return { req, bucket: bucket.name, limit: limit.name, key, plan, usage: usageOfResult(result) };
-}

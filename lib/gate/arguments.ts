@@ -5,7 +5,7 @@ import type { GateLimit } from '../charging/compile-limit';
 import type { GateConfig } from '../charging/gate-config';
 import { callerOf } from '../charging/keys';
 import { INSTANT_FORMS, parseInstant } from '../counters/instant';
-import type { LimitInput } from '../limiter/decision';
+import type { LimitInput } from '../limiter/limit';
 import type { GateRequest } from '../support/callback';
 import { assertOption, isRecord } from '../support/options';
 

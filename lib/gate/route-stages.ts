@@ -55,7 +55,7 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
       chargeAgain(own),
       quotaHeaders(),
     ))(req, res, next);
-  return runGate(config, new BucketSelector(config, settings, prefix), first, again);
+  return runGate(config, BucketSelector.forRoute(config, settings, prefix), first, again);
 }
 
 /** Lets `checkInTime` tell a smaller cap from a larger one. */

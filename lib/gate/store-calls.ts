@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openCounter, type Counter } from '../counters/counter';
 import { Series } from '../counters/series';
-import { newHolder } from '../limiter/held-leases';
+import { newHolder } from '../limiter/holder';
 import { started } from '../stores/failover/watchdog';
 import { faultOf, rejectionOf } from '../stores/rejection';
 import { isRetryable } from '../stores/retry';

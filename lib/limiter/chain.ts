@@ -1,15 +1,12 @@
-import { randomBytes } from 'node:crypto';
 import { algorithms, stillHeld } from '../counters/algorithms';
 import { addedBy, handingBack, type Counter } from '../counters/counter';
 import { isWindowless } from '../counters/series';
 import type { StoreDecision, StoreReading } from '../stores/gate-store';
 import { ceilingOf, counterOf, windowOf } from './counters';
+import { newHolder } from './holder';
 import { Ledger, type Part } from './ledger';
 import type { Limit, LimitInput, LimitResult } from './limit';
 import { resultOf, without } from './results';
-
-const PROCESS_ID = randomBytes(9).toString('base64url');
-let lastHolder = 0;
 
 /** What one call to the store asks of a chain. Each list has what enters at each member. */
 export interface Step {
@@ -83,7 +80,7 @@ export class Chain {
    */
   countersFor({ costs, weights }: Step, nowMs: number, isUsed: boolean): Counter[] {
     const isBounded = !isUsed && sum(costs) + sum(weights) > 0;
-    const holder = weights && (this.holder ??= PROCESS_ID + (++lastHolder).toString(36));
+    const holder = weights && (this.holder ??= newHolder());
     return this.members.map((member, i, members) => {
       const spills = i < members.length - 1;
       const limit = spills || isBounded ? ceilingOf(member) : Infinity;

@@ -2,7 +2,7 @@ import { rejectionOf } from '../stores/rejection';
 import type { StoredOverrides } from '../stores/store';
 import { storeDown, type StoreAccess } from '../stores/store-access';
 import { after, attempt, isPromise, type MaybePromise } from '../support/async';
-import type { LimitInput } from './decision';
+import type { LimitInput } from './limit';
 import {
   decodeOverride,
   endOf,

@@ -32,7 +32,7 @@ export function meter<
 export function meter(options: MeterOptions): Middleware {
   checkFields(options, [...CONFIG_FIELDS, ...CHARGE_FIELDS], "meter's options");
   const config = compileConfig(options, 'meter');
-  return runGate(config, new BucketSelector(config, options), chargeRequest);
+  return runGate(config, BucketSelector.forRoute(config, options), chargeRequest);
 }
 
 /** The stage that charges the gate which is running: a `meter`, a ceiling or a whole gate. */

@@ -4,7 +4,7 @@ import { PartitionedStore } from './failover/partitioned-store';
 import type { GateStore } from './gate-store';
 import { memoryStore, MemoryStore } from './memory';
 import { memoryCounters } from './memory-counters';
-import type { Store } from './store';
+import { USE_A_FULL_STORE, type InternalStore } from './store';
 import { faultOf, rejectionOf } from './rejection';
 import type { Counter, OutagePolicy } from '../counters/counter';
 import { attempt, type MaybePromise } from '../support/async';
@@ -33,7 +33,7 @@ let unnamedGates = 0;
 /** A gate's store and clock, and the reporting of the store's trouble. */
 export class StoreAccess {
   readonly gateName: string;
-  readonly store: Store;
+  readonly store: InternalStore;
   readonly now: () => number;
   readonly counters: GateStore;
   readonly whenStoreFails: WhenStoreFails;
@@ -115,10 +115,9 @@ export class StoreAccess {
   }
 
   /** Throws unless the store has the method that a feature needs. */
-  assertHas(method: keyof Store, feature: string): void {
+  assertHas(method: keyof InternalStore, feature: string): void {
     if (this.store[method] !== undefined) return;
-    const fix = 'use memoryStore, sqliteStore, redisStore or postgresStore';
-    throw optionError(`${feature} needs a store with the ${method} method; ${fix}`);
+    throw optionError(`${feature} needs a store that has every feature; ${USE_A_FULL_STORE}`);
   }
 
   /** Drops what this process remembers of counters that have been reset. */
@@ -168,7 +167,7 @@ export function storeDown(): Error {
   return codedError('QUOTAGATE_STORE_DOWN', 'the store is down; try again when it is back');
 }
 
-function checkStoreShape(store: Store): void {
+function checkStoreShape(store: InternalStore): void {
   const methods = ['charge', 'refund', 'read', 'reset'] as const;
   const missing = methods.find((method) => typeof store?.[method] !== 'function');
   if (missing === undefined) return;

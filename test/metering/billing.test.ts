@@ -124,8 +124,8 @@ test.each(frameworks)(
     });
     expect(await headersOf({ headers: 'ietf-10' })).toEqual({
       'ratelimit-policy':
-        '"requests";q=60;w=60, "flow";q=600;qu="tokens";w=60, "tokens";q=1000;qu="tokens";w=2678400, ' +
-        '"streams";q=1;qu="concurrent-requests", "credits";q=50;qu="image-credits"',
+        '"requests";q=60;w=60, "flow";q=600;quotagate-unit="tokens";w=60, "tokens";q=1000;quotagate-unit="tokens";w=2678400, ' +
+        '"streams";q=1;qu="concurrent-requests", "credits";q=50;quotagate-unit="image-credits"',
       ratelimit:
         '"requests";r=59;t=60, "flow";r=500;t=1, "tokens";r=900;t=1166400, "streams";r=0, "credits";r=49',
     });

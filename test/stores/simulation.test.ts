@@ -34,7 +34,10 @@ function replicatedStore(nowMs) {
       return { ...result, receipts: counters.map(() => write) };
     },
     refund(all) {
-      const counters = all.filter(({ receipt }) => !receipt?.isLost);
+      // A real replica copies each record's stamp. This one would choose its own as it replays the log.
+      const counters = all
+        .filter(({ receipt }) => !receipt?.isLost)
+        .map((counter) => ({ ...counter, period: undefined }));
       for (const { receipt, cost } of all.filter((it) => it.receipt)) {
         // The gate is told of the loss, and so can make it good.
         receipt.left = receipt.isLost ? 0 : receipt.left - cost;

@@ -1,4 +1,4 @@
-import type { Store } from '../store';
+import type { InternalStore } from '../store';
 import type { LocalFallback } from './local-fallback';
 import type { OutageTable } from './outage-table';
 import type { UnwrittenUsage, UsageWrite } from './usage-write';
@@ -6,7 +6,7 @@ import type { Watchdog } from './watchdog';
 
 /** What all partitions of one gate's store share. */
 export interface FailoverContext {
-  readonly store: Store;
+  readonly store: InternalStore;
   readonly local: LocalFallback;
   readonly table: OutageTable;
   readonly watchdog: Watchdog;

@@ -3,7 +3,7 @@ import type { Counter } from '../../counters/counter';
 import type { MaybePromise } from '../../support/async';
 import { codedError } from '../../support/errors';
 import { rejectionOf } from '../rejection';
-import type { Store } from '../store';
+import type { InternalStore } from '../store';
 import { StoreClock } from '../store-clock';
 import type { StoreOperation } from '../store-events';
 import { LocalFallback } from './local-fallback';
@@ -45,7 +45,7 @@ export class Failover implements PartitionOwner {
   private callCount = 0;
 
   constructor(
-    readonly store: Store,
+    readonly store: InternalStore,
     private readonly options: FailoverOptions,
   ) {
     this.local = new LocalFallback(options.maxLocalKeys);

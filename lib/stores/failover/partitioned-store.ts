@@ -9,14 +9,14 @@ import {
 import { after, all, type MaybePromise } from '../../support/async';
 import type { GateStore, StoreDecision, StoreReading } from '../gate-store';
 import { chargeInTurn, groupBy, mergeResults, type PartialStore } from '../in-turn';
-import type { Store } from '../store';
+import type { InternalStore } from '../store';
 import { knownTallies } from './failover-store';
 import { holderOf, leaseOf, usageOf } from './pending-write';
 
 /** Splits each call by partition, so that those which are up stay exact while another is down. */
 export class PartitionedStore implements GateStore {
   constructor(
-    private readonly store: Store,
+    private readonly store: InternalStore,
     private readonly inner: GateStore,
   ) {}
 

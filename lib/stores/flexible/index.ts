@@ -23,6 +23,7 @@ class FlexibleStore implements Store, PartialStore {
   readonly maxLifetimeMs: number;
   readonly maxCount: number;
   readonly timeoutMs: number;
+  readonly chargesInTurn = true;
   replyCount = 0;
   private readonly adder: Adder;
 
