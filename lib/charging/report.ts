@@ -72,4 +72,3 @@ function outcomeOf(
   if (wouldRefuse) return 'shadow_refused';
   return isRefunded || waived?.includes(input.limit) ? 'refunded' : 'admitted';
 }
-
