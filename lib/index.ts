@@ -42,17 +42,14 @@ export type { Refusal, RefusalDetails, RefusalReason } from './support/refusal';
 export type { LimitUsage, Quota, Usage } from './limiter/usage';
 export type { Formats, Schema, Schemas } from './schemas/schema';
 
-export type { Reading } from './counters/charge';
-export {
-  counterId,
-  parseCounterId,
-  type Counter,
-  type PeriodRecord,
-  type Tally,
-  type Window,
-} from './counters/counter';
+export { counterId, type Tally, type Window } from './counters/counter';
 export { memoryStore, type MemoryStoreOptions } from './stores/memory';
-export type { ChargeResult, ListedCounter, ListQuery, RetryableError, Store } from './stores/store';
+export type {
+  PublicChargeResult as ChargeResult,
+  PublicCounter as Counter,
+  RetryableError,
+  Store,
+} from './stores/store';
 export type { UnwrittenUsage } from './stores/failover/usage-write';
 
 export type { Instant } from './counters/instant';

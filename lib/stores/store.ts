@@ -2,6 +2,15 @@ import type { Reading } from '../counters/charge';
 import type { AlgorithmName, Counter, PeriodRecord, Tally } from '../counters/counter';
 import type { MaybePromise } from '../support/async';
 
+/** One caller's count in one window, and what a request asks of it. Exported as `Counter`. */
+export type PublicCounter = Pick<
+  Counter,
+  'window' | 'key' | 'cost' | 'limit' | 'refill' | 'shard' | 'holder'
+>;
+
+/** `used` has what each counter holds afterwards, in order. Exported as `ChargeResult`. */
+export type PublicChargeResult = Pick<ChargeResult, 'charged' | 'used' | 'full'>;
+
 /**
  * Where counters live. Each method may be synchronous or return a promise, and may fail: the gate
  * then follows `whenStoreFails`. `checkStore` from `quotagate/testing` proves all that is asked here.
@@ -16,39 +25,16 @@ export interface Store {
    * Adds each counter's `cost` if every one then holds at most its `limit`; otherwise adds
    * nothing. Charges that race, from any process, must never take a counter past its limit.
    */
-  charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
+  charge(counters: readonly PublicCounter[], nowMs: number): MaybePromise<PublicChargeResult>;
 
   /** Takes each counter's `cost` off it, stopping at 0. */
-  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown>;
+  refund(counters: readonly PublicCounter[], nowMs: number): MaybePromise<unknown>;
 
   /** What each counter holds, in order. */
-  read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[]>;
+  read(counters: readonly PublicCounter[], nowMs: number): MaybePromise<readonly Tally[]>;
 
   /** Sets each counter back to 0. */
-  reset(counters: readonly Counter[], nowMs: number): MaybePromise<void>;
-
-  /**
-   * `read`, with each counter's reserved room and period record. A store that has this method also
-   * follows a counter's `spills`, `hold` and `period`, by the rules in counters/charge.ts. Other
-   * stores are never given those fields.
-   */
-  inspect?(counters: readonly Counter[], nowMs: number): MaybePromise<Reading>;
-
-  /**
-   * Gives each counter that matches once, in any order. Each page, which may be empty, takes a
-   * short time and little memory. `read` and `reset` must accept the counters that were listed.
-   */
-  list?(query: ListQuery, nowMs: number): AsyncIterable<readonly ListedCounter[]>;
-
-  /** Sets or removes one override. Gives false, and changes nothing, if there is no room for it. */
-  writeOverride?(gate: string, change: OverrideChange, nowMs: number): MaybePromise<boolean>;
-
-  /** A gate's overrides. `texts` may be left out if `version` is the one that the gate knows. */
-  readOverrides?(
-    gate: string,
-    knownVersion: string | undefined,
-    nowMs: number,
-  ): MaybePromise<StoredOverrides>;
+  reset(counters: readonly PublicCounter[], nowMs: number): MaybePromise<void>;
 
   /** The algorithms that the store offers besides `'calendar'`. Default: none. */
   readonly algorithms?: readonly AlgorithmName[];
@@ -66,7 +52,7 @@ export interface Store {
    * Names the part of the store that holds a counter, where one part can fail without the others.
    * It must be quick, and give a bounded number of names. Default: the store is one part.
    */
-  partitionOf?(counter: Counter): string | number;
+  partitionOf?(counter: PublicCounter): string | number;
 
   /** Names the server that holds a partition, if known. When it falls silent, all of them are down. */
   serverOf?(partition: string | number): string | undefined;
@@ -93,6 +79,9 @@ export interface InternalStore extends Store {
   readonly chargesInTurn?: boolean;
 
   charge(counters: readonly Counter[], nowMs: number): MaybePromise<ChargeResult>;
+
+  /** A store that gives `receipts` answers with a `RefundResult`. */
+  refund(counters: readonly Counter[], nowMs: number): MaybePromise<unknown>;
 
   /**
    * `read`, with each counter's reserved room and period record. A store that has this method also

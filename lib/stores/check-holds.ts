@@ -1,1 +1,0 @@
-export { assertStoreSupports as checkStoreHolds } from './assert-supports';
