@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { quotagate } from 'quotagate';
+import { limitsPage } from 'quotagate/docs';
 import { describeEveryStore } from '../support/every-store';
 import { clockAt, later } from '../support/http';
 
@@ -73,7 +74,7 @@ describeEveryStore((storeOptions) => {
     clock.advance(days * DAY_MS);
     expect((await gate.charge({})).ok).toBe(true);
   });
-}, /^PostgreSQL$|node-redis|Cluster/);
+}, /^PostgreSQL$|node-redis/);
 
 test('in any zone, a week ends as Monday begins, and a year as 1 January does', async () => {
   const property = fc.asyncProperty(
@@ -94,3 +95,18 @@ test('in any zone, a week ends as Monday begins, and a year as 1 January does', 
   );
   await fc.assert(property, { seed: 7, numRuns: 150 });
 });
+
+test.each([
+  ['week', 'weekly_quota_exceeded'],
+  ['year', 'yearly_quota_exceeded'],
+] as const)(
+  'a %s is described and published as a quota, and refuses with %s',
+  async (per, code) => {
+    const gate = quotagate({ limit: 1, per, key, timeZone: 'Asia/Tokyo', now: clockAt().now });
+    await gate.charge({});
+    expect((await gate.charge({})).refusal).toMatchObject({ status: 429, error: code });
+    expect(gate.describe().limits.default).toMatchObject({ kind: 'quota', per, code });
+    expect(limitsPage(gate)).toContain(`| \`default\` | ${per}, in Asia/Tokyo | 1 |`);
+    expect(limitsPage(gate)).toContain(`| 429 | \`${code}\` |`);
+  },
+);
