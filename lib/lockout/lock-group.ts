@@ -19,8 +19,8 @@ export class LockGroup {
 
   /** One group, unless the store would charge the locks one after another. Each is then its own group. */
   static of(locks: readonly Lock[], access: StoreAccess): LockGroup[] {
-    const { partitionOf, replyCount } = access.store;
-    if (partitionOf === undefined && replyCount === undefined) {
+    const { partitionOf, chargesInTurn } = access.store;
+    if (partitionOf === undefined && !chargesInTurn) {
       return [new LockGroup(locks, 0, access)];
     }
     return locks.map((lock, i) => new LockGroup([lock], i, access));

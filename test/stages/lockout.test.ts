@@ -233,7 +233,8 @@ test('a full store gives no free guesses', async () => {
 });
 
 test('a good login makes two store calls in a row, also after a failure', async () => {
-  const store = unreliableStore();
+  // Counting its replies, as PostgreSQL's store does, does not make a store charge in turn.
+  const store = Object.assign(unreliableStore(), { replyCount: 0 });
   const gateOptions = { name: 'api', store, skip: () => true };
   const { attempt } = await login(express, gateOptions, {
     keys: { ...keys, key: (req) => req.headers.host },
