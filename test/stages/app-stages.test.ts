@@ -161,7 +161,7 @@ describe.each(frameworks)("the app's stages on %s", (_name, framework) => {
 
   test.each([
     ['does not fit', { cost: 5 }, 'daily_quota_exceeded'],
-    ['is too costly', { cost: 6 }, 'cost_exceeds_limit'],
+    ['is too costly', { cost: () => 6 }, 'cost_exceeds_limit'],
     ['is wrong', { cost: () => -1 }, 'QUOTAGATE_BAD_COST'],
     ['refuses', { stages: [turnAway] }, 'not_owner'],
   ])(
