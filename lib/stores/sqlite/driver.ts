@@ -7,10 +7,6 @@ export interface SqliteDatabase {
   exec(sql: string): unknown;
   prepare(sql: string): SqliteStatement;
   close(): unknown;
-  /** node:sqlite's name for whether a transaction is open. */
-  readonly isTransaction?: boolean;
-  /** better-sqlite3's name for the same. */
-  readonly inTransaction?: boolean;
   /** In better-sqlite3, false once the database is closed. In node:sqlite, a method. */
   readonly open?: unknown;
 }
@@ -48,10 +44,31 @@ export function openFile(path: string): SqliteDatabase {
   }
 }
 
-export function isInTransaction(database: SqliteDatabase): boolean {
-  // libsql would abort the process if a closed database were asked.
-  if (database.open === false) throw new Error('the database is closed');
-  return (database.isTransaction ?? database.inTransaction) === true;
+/**
+ * Starts a transaction, which has no lock yet. Gives false if the app is using the connection. Not
+ * every driver can be asked about that, but each then fails one of these statements: the savepoint
+ * during a statement that writes, and BEGIN during a transaction. better-sqlite3 throws a TypeError
+ * for any statement while an iterator is open.
+ */
+export function begin(database: SqliteDatabase): boolean {
+  try {
+    database.exec('SAVEPOINT quotagate; RELEASE quotagate; BEGIN');
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'ERROR', 'BUSY') || (error as Error).name === 'TypeError') return false;
+    throw error;
+  }
+}
+
+/** Runs `use` with SQLite's own wait for a lock turned off. */
+export function withoutWaiting<T>(database: SqliteDatabase, use: () => T): T {
+  const timeoutMs = Number(pragmaOf(database, 'busy_timeout'));
+  database.exec('PRAGMA busy_timeout = 0');
+  try {
+    return use();
+  } finally {
+    database.exec(`PRAGMA busy_timeout = ${timeoutMs}`);
+  }
 }
 
 /** A row's values, whether the app has the database give objects or arrays. */
