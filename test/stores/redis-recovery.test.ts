@@ -315,7 +315,7 @@ describeRedis('a Redis server with little memory', () => {
   });
 
   test('gives one warning, and only if billed counts are at risk', async () => {
-    const { admin } = await startServer();
+    const { admin } = await startServer(['--appendonly', 'yes']);
     const emitWarning = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
     const warnings = async (maxMemory, policy, options) => {
       await admin.config('SET', 'maxmemory', maxMemory, 'maxmemory-policy', policy);
@@ -339,5 +339,38 @@ describeRedis('a Redis server with little memory', () => {
     await admin.config('SET', 'maxmemory', '0');
     await gate.close();
     expect(await storedCount(admin, gate)).toBe(1);
+  });
+});
+
+describeRedis('a Redis server that may crash', () => {
+  const CREDITS = { per: 'lifetime', limit: 10, storeTimeoutMs: 20_000 };
+
+  async function warningsOf(client, options) {
+    const emitWarning = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    emitWarning.mockClear();
+    const gate = gateOn(client, randomUUID(), options);
+    for (let i = 0; i < 3; i++) await gate.charge({});
+    return emitWarning.mock.calls.map(([text, { code }]: any) => `${code} ${text}`);
+  }
+
+  test('gives one warning if it has billed counts, no append-only file and no replica', async () => {
+    const { admin, port } = await startServer();
+    const warning = expect.stringMatching(/^QUOTAGATE_STORE_NOT_DURABLE .*appendonly/);
+    expect(await warningsOf(admin, CREDITS)).toEqual([warning]);
+    expect(await warningsOf(admin, { keep: '90d', storeTimeoutMs: 20_000 })).toEqual([warning]);
+    expect(await warningsOf(admin, { storeTimeoutMs: 20_000 })).toEqual([]);
+    await startServer(['--replicaof', host, `${port}`]);
+    await until(async () => /connected_slaves:1/.test(await admin.info('replication')));
+    expect(await warningsOf(admin, CREDITS)).toEqual([]);
+  });
+
+  test('with the setting that the warning names, keeps spent credits through kill -9', async () => {
+    const server = await startServer(['--appendonly', 'yes']);
+    expect(await warningsOf(server.admin, CREDITS)).toEqual([]);
+    const gate = gateOn(server.admin, randomUUID(), CREDITS);
+    await gate.charge({}, { cost: 10 });
+    await server.kill();
+    await server.start();
+    expect(await storedCount(server.admin, gate)).toBe(10);
   });
 });

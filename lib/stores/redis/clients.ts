@@ -131,8 +131,8 @@ interface FullNodeRedis extends NodeRedis, EventEmitter {
   readonly slots: ({ master: { address: string } } | undefined)[];
   nodeClient(node: unknown): FullNodeRedis | Promise<FullNodeRedis>;
   sendCommand(command: string[]): Reply;
+  sendCommand(isReadonly: boolean, command: string[]): Reply;
   sendCommand(firstKey: string, isReadonly: boolean, command: string[]): Reply;
-  scan(cursor: string, options: object): Promise<{ cursor: unknown; keys: unknown }>;
   select(database: number): Reply;
   duplicate?(): FullNodeRedis;
   connect(): Reply;
@@ -168,12 +168,10 @@ function nodeRedis(client: FullNodeRedis): ClientAdapter {
             }),
     async scan(slot, cursor, pattern, count) {
       const node = isCluster ? await client.nodeClient(client.slots[slot]?.master) : commands;
-      // Version 4's own method turns the cursor into a number, which rounds a large one.
-      if (isVersion4) {
-        return node.sendCommand(['SCAN', cursor, 'MATCH', pattern, 'COUNT', `${count}`]);
-      }
-      const page = await node.scan(cursor, { MATCH: pattern, COUNT: count });
-      return [page.cursor, page.keys];
+      // The client's own `scan` rounds a large cursor in version 4. With Sentinel, it may send each
+      // page to another replica, to which the cursor means nothing.
+      const words = ['SCAN', cursor, 'MATCH', pattern, 'COUNT', `${count}`];
+      return 'getMasterNode' in client ? node.sendCommand(false, words) : node.sendCommand(words);
     },
     duplicate() {
       const spare = client.duplicate?.().on('error', ignore);

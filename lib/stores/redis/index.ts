@@ -3,7 +3,7 @@ import type { InternalStore, Store } from '../store';
 import { adapt, type RedisClient } from './clients';
 import { ClusterNodes } from './cluster-nodes';
 import { Connection } from './connection';
-import { EvictionWarning } from './eviction';
+import { LossWarnings } from './loss-warnings';
 import { LayoutFinder } from './layout';
 import { list } from './listing';
 import { readOverrides, writeOverride } from './overrides';
@@ -35,14 +35,14 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
   const connection = new Connection(adapt(client));
   const nodes = connection.client.isCluster ? new ClusterNodes(connection, prefix) : undefined;
   const layout = new LayoutFinder(connection, prefix, nodes);
-  const eviction = new EvictionWarning();
+  const warnings = new LossWarnings();
   let timeKey = 0;
   const store: InternalStore = {
     algorithms: ['sliding', 'token-bucket', 'concurrent'],
     timeoutMs: 250,
     charge: (counters, nowMs) =>
       layout.use((it) => {
-        eviction.check(it, counters, nowMs);
+        warnings.check(it, counters, nowMs);
         return it.charge(counters, nowMs);
       }),
     refund: (counters, nowMs) => layout.use((it) => it.refund(counters, nowMs)),
