@@ -63,6 +63,13 @@ export function afterRefund(stored: Stored, counter: Counter, nowMs: number): St
   return storedOf(tally, window);
 }
 
+/** What to reset for a counter: a sliding limit also reads the window before. */
+export function withWindowBefore(counter: Counter): Counter[] {
+  const { window } = counter;
+  if (window.algorithm !== 'sliding') return [counter];
+  return [counter, { ...counter, window: { ...window, id: window.previousId } }];
+}
+
 /** When the bucket will have refilled, or the last lease will have ended, by the gate's clock. */
 export function emptyAtMs(stored: BucketTally | Leases, window: Window): number {
   if (stored instanceof Leases) return stored.lastEndMs;

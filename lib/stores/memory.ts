@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { applyCharge, applyRefund, planCharge, readingOf, type Reading } from '../counters/charge';
 import type { AlgorithmName, Counter, Tally } from '../counters/counter';
-import type { Stored } from '../counters/stored';
+import { withWindowBefore, type Stored } from '../counters/stored';
 import { checkChoice, checkFields, checkPositive } from '../support/options';
 import {
   MAX_OVERRIDES,
@@ -86,7 +86,7 @@ export class MemoryStore implements InternalStore {
   }
 
   reset(counters: readonly Counter[]): void {
-    for (const counter of counters) this.table.delete(counter);
+    for (const counter of counters.flatMap(withWindowBefore)) this.table.delete(counter);
   }
 
   async *list(query: ListQuery, nowMs: number): AsyncIterable<ListedCounter[]> {

@@ -133,15 +133,11 @@ export class TallyTable {
    */
   delete(counter: Counter): void {
     const { window, key } = counter;
-    for (const id of window.algorithm === 'sliding'
-      ? [window.id, window.previousId]
-      : [window.id]) {
-      const page = this.pages.get(id);
-      const isCountShared = typeof page?.shared?.get(this.sharedName(counter)) === 'number';
-      if (isCountShared) page?.own.set(detached(key), 0);
-      else page?.own.delete(key);
-      page?.periods?.delete(key);
-    }
+    const page = this.pages.get(window.id);
+    const isCountShared = typeof page?.shared?.get(this.sharedName(counter)) === 'number';
+    if (isCountShared) page?.own.set(detached(key), 0);
+    else page?.own.delete(key);
+    page?.periods?.delete(key);
   }
 
   dropShared(): void {

@@ -40,6 +40,8 @@ const step = fc.record({
   kind: fc.constantFrom('charge', 'charge', 'charge', 'settle', 'refund', 'inspect', 'reset'),
   key: fc.constantFrom('a', 'b|ü'),
   holder: fc.constantFrom(undefined, 'h1', 'h2', 'h3'),
+  entry: fc.constantFrom('allowance', 'allowance', 'promo', 'credits'),
+  cap: fc.constantFrom(0, 3, Infinity),
   cost: fc.nat(6),
   weight: fc.nat(8),
   limit: fc.constantFrom(4, 10, 25),
@@ -48,25 +50,25 @@ const step = fc.record({
 });
 
 /** A chain of three limits, and perhaps one more limit that stands alone. */
-function countersOf(gate, { kind, key, holder, cost, weight, limit, other }) {
-  const billed = (name, algorithm, isFirst, fields) =>
+function countersOf(gate, { kind, key, holder, entry, cap, cost, weight, limit, other }) {
+  const billed = (name, algorithm, isEntry, fields) =>
     counterOf(windowOf(gate, name, algorithm), key, {
-      cost: isFirst || kind === 'refund' ? cost : 0,
+      cost: isEntry || kind === 'refund' ? cost : 0,
       limit,
       refill: limit,
-      period: periodOf(limit === 25 ? Infinity : limit),
+      period: { ...periodOf(limit === 25 ? Infinity : limit - 2), cap },
       hold: {
         window: windowOf(gate, `${name}/holds`, 'concurrent'),
         holder: kind === 'inspect' ? undefined : holder,
-        weight: isFirst && holder ? weight : 0,
+        weight: isEntry && holder ? weight : 0,
       },
       ...fields,
     });
   const last = kind === 'settle' ? { limit: Infinity } : {};
   const counters = [
-    billed('allowance', 'calendar', true, { spills: true }),
-    billed('promo', 'calendar', false, { spills: true, limit: 3 }),
-    billed('credits', 'calendar', false, last),
+    billed('allowance', 'calendar', entry === 'allowance', { spills: true }),
+    billed('promo', 'calendar', entry === 'promo', { spills: true, limit: 3 }),
+    billed('credits', 'calendar', entry === 'credits', last),
   ];
   if (other === 'concurrent') {
     const slot = { limit: 2, holder: holder ?? 'h0' };
@@ -78,12 +80,14 @@ function countersOf(gate, { kind, key, holder, cost, weight, limit, other }) {
 async function perform(store, kind, counters, nowMs) {
   const result = await store[kind === 'settle' ? 'charge' : kind](counters, nowMs);
   if (kind === 'refund' || kind === 'reset') return undefined;
-  const { charged, used, reserved, periods, added } = result;
+  const { charged, used, reserved, added } = result;
+  // Each store chooses its own stamps.
+  const periods = result.periods?.map((it) => it && { ...it, stamp: it.stamp > 0 });
   return { used, reserved, periods, ...(kind !== 'inspect' && { charged, added }) };
 }
 
 const SET_UPS: any = [
-  ['one server', () => startRedis([]), plainClient],
+  ['one server', () => startRedis(), plainClient],
   ['a cluster behind one address', () => startCluster(1), plainClient],
   ['a cluster', () => startCluster(), clusterClient],
 ];
@@ -299,7 +303,7 @@ describeRedis.each(SET_UPS)('Redis as %s', (title: any, start: any, clientOf: an
     expect(await admin.pttl(record)).toBeGreaterThan(120_000);
     await store.charge([{ ...counter, window }], NOW_MS);
     await store.charge([{ ...counter, period: periodOf(6) }], NOW_MS);
-    expect(await admin.get(record)).toBe(`[6,${NOW_MS},${NOW_MS + DAY_MS}]`);
+    expect(JSON.parse(await admin.get(record))).toEqual([6, NOW_MS, NOW_MS + DAY_MS]);
     expect(await admin.pttl(record)).toBeGreaterThan(DAY_MS - 60_000);
   });
 

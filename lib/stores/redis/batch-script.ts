@@ -102,7 +102,7 @@ end
 local CHARGE, REFUND, RESET = ${KINDS.charge}, ${KINDS.refund}, ${KINDS.reset}
 local REFUSED, DONE, OVERFLOW = '${STATUS.refused}', '${STATUS.done}', '${STATUS.overflow}'
 local UNREADABLE, DENIED = '${STATUS.unreadable}', '${STATUS.denied}'
--- Positions in a counter's related keys. The fourth is the record of the window before, for a reset.
+-- Positions in a counter's related keys.
 local PREVIOUS, HOLDS, RECORD = 1, 2, 3
 local INFINITY, max, min = math.huge, math.max, math.min`;
 
@@ -427,10 +427,7 @@ while at <= last do
     say(DONE)
     for i = at + 2, at + 3 * size, 3 do
       delete(operations[i + 1])
-      -- A reset is given no holds, so all of its related keys go.
-      for _, key in ipairs(operations[i + 2] == 0 and {} or operations[i + 2]) do
-        if key > 0 then delete(key) end
-      end
+      if terms[operations[i]].period then delete(operations[i + 2][RECORD]) end
     end
   else
     local status, culprit = plan(kind, at + 2, size)

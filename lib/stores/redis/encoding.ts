@@ -8,6 +8,7 @@ import {
   type Window,
 } from '../../counters/counter';
 import { encodePeriod, PERIOD_SUFFIX } from '../../counters/period-record';
+import { withWindowBefore } from '../../counters/stored';
 import type { Operation } from '../operation';
 import { receiptToCheck, type Receipt } from '../receipts';
 import { BATCH, KINDS, PLAIN_BATCH } from './batch-script';
@@ -98,15 +99,16 @@ class BatchEncoder {
     this.keys = [receiptName];
   }
 
-  add(operation: Operation): void {
-    const { kind, counters } = operation;
+  add({ kind, counters: given, nowMs }: Operation): void {
+    const counters = kind === 'reset' ? given.flatMap(withWindowBefore) : given;
+    const operation = { kind, counters, nowMs };
     this.operations += `${this.operations && ','}${KINDS[kind]},${counters.length}`;
     for (let i = 0; i < counters.length; i++) {
       const counter = counters[i];
       const key = storedKey(counter);
       const own = this.keysOf(counter.window.id);
       const term = this.termPosition(own, operation, i);
-      this.operations += `,${term},${this.keyPosition(own, key)},${this.relatedKeys(counter, key, kind)}`;
+      this.operations += `,${term},${this.keyPosition(own, key)},${this.relatedKeys(counter, key)}`;
     }
   }
 
@@ -114,17 +116,16 @@ class BatchEncoder {
     return `[[${this.terms}],[${this.operations}]]`;
   }
 
-  /** The window before, the holds, the period record, and the record of the window before. */
-  private relatedKeys(counter: Counter, key: string, kind: Operation['kind']): string {
+  /** The window before, the holds and the period record. */
+  private relatedKeys(counter: Counter, key: string): string {
     const { window, hold, period } = counter;
     const isSliding = window.algorithm === 'sliding';
     if (!isSliding && !hold && !period) return '0';
     const at = (id: string, suffix = ''): number => this.keyPosition(this.keysOf(id), key + suffix);
     const keys = [
       isSliding ? at(window.previousId) : 0,
-      hold && kind !== 'reset' ? at(hold.window.id) : 0,
+      hold ? at(hold.window.id) : 0,
       period ? at(window.id, PERIOD_SUFFIX) : 0,
-      period && isSliding && kind === 'reset' ? at(window.previousId, PERIOD_SUFFIX) : 0,
     ];
     return `[${keys.join()}]`;
   }

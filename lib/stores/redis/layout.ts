@@ -1,19 +1,14 @@
-import type { Reading } from '../../counters/charge';
-import type { Counter } from '../../counters/counter';
 import { methodsOf } from '../operation';
 import { rejectionOf } from '../rejection';
 import { retryable } from '../retry';
-import type { InternalStore } from '../store';
 import { clusterMethods } from './cluster';
 import type { ClusterNodes } from './cluster-nodes';
 import type { Connection } from './connection';
 import { isCrossSlot } from './errors';
 import { DO_NOTHING } from './script';
-import { scriptQueue } from './script-queue';
+import { scriptQueue, type CounterMethods } from './script-queue';
 
-export interface CounterMethods extends Pick<InternalStore, 'charge' | 'refund' | 'reset'> {
-  inspect(counters: readonly Counter[], nowMs: number): Promise<Reading>;
-}
+export type { CounterMethods };
 
 /** Where a store's keys are: on a cluster they carry hash tags, and on one server they do not. */
 export interface Layout extends CounterMethods {

@@ -1,3 +1,5 @@
+import type { Reading } from '../../counters/charge';
+import type { Counter } from '../../counters/counter';
 import type { Outcomes } from '../batch-queue';
 import {
   changesCounters,
@@ -9,11 +11,17 @@ import {
 import { hasReceiptExpired, ReceiptPool } from '../receipts';
 import { rejectionOf } from '../rejection';
 import { retryable } from '../retry';
+import type { InternalStore } from '../store';
 import { nextBatchNumber, RECEIPT_BEHIND } from './batch-script';
 import type { Connection } from './connection';
 import { decode } from './decoding';
 import { encode } from './encoding';
 import type { Script } from './script';
+
+/** What a layout builds on its queues. */
+export interface CounterMethods extends Pick<InternalStore, 'charge' | 'refund' | 'reset'> {
+  inspect(counters: readonly Counter[], nowMs: number): Promise<Reading>;
+}
 
 type Reply = Promise<Outcomes<OperationResult>>;
 
