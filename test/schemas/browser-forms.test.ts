@@ -76,6 +76,7 @@ describe.each(expresses)('a form on %s', (_name, express) => {
     ['Zo%EB=1', 'not valid utf-8'],
     ['name=5%%20off', 'percent escapes'],
     ['name=a\n', 'line break'],
+    ['name=a ', 'a space'],
     ['\ufeffname=a', 'byte order mark'],
     ['?name=a', '"?"'],
     ['name=a[0]=1', '%3D'],

@@ -118,6 +118,15 @@ describe.each(expresses)('on %s', (_name, express) => {
       expect((await post(api.url, first, FORM, encoding)).body).toEqual({ n: 1 });
     });
 
+    test('is read at any length up to the cap', async () => {
+      const api = await serve(express, gateFor(counted));
+      for (const length of [16_383, 16_384, 32_768, 65_536, 102_400, 102_401, 102_464, 2 ** 20]) {
+        const sent = compress('note='.padEnd(length, 'x'));
+        const { status } = await post(api.url, sent, FORM, encoding);
+        expect([length, status]).toEqual([length, length > 102_400 ? 413 : 200]);
+      }
+    });
+
     test('gets 400 wherever it is cut', async () => {
       const api = await serve(express, gateFor(counted));
       const whole = compress('n=1&note=abc');

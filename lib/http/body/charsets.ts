@@ -5,6 +5,7 @@ import { parse as parseContentType } from 'content-type';
 /** In others, such as UTF-7, one body can be different JSON to different readers. */
 const CHARSETS = /^(utf-?16([bl]e)?|(us-)?ascii|iso-?8859-1|latin-?1|(windows-|cp)1252)$/;
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
+let iconv: typeof import('iconv-lite') | undefined;
 
 /** Nothing if the charset is not on the list, or if parsers could differ over the header. */
 export function charsetOf(req: IncomingMessage): string | undefined {
@@ -23,7 +24,8 @@ export function charsetOf(req: IncomingMessage): string | undefined {
 export function decode(bytes: Buffer, charset: string): string {
   if (charset === 'utf-8') return UTF8.decode(bytes);
   // eslint-disable-next-line @typescript-eslint/no-require-imports
-  const text = (require('iconv-lite') as typeof import('iconv-lite')).decode(bytes, charset);
+  iconv ??= require('iconv-lite') as typeof import('iconv-lite');
+  const text = iconv.decode(bytes, charset);
   const isWhole = charset.startsWith('utf') ? bytes.length % 2 === 0 : !text.includes('\ufffd');
   if (!isWhole) throw new Error(`its bytes are not valid ${charset}`);
   return text;

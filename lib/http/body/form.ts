@@ -12,8 +12,10 @@ const NAME = /^(?!.*__proto__)[^[\]]+(?:\[[^[\]]*\])*$/s;
 
 /** A form's fields, in order. Throws for text that parsers read in different ways. */
 export function pairsIn(bytes: Buffer, charset: string): Pair[] {
-  if (/^(\xef\xbb\xbf|\?)|[\r\n]$/.test(bytes.toString('latin1'))) {
-    throw new Error('it starts with "?" or a byte order mark, or ends with a line break');
+  if (/^(\xef\xbb\xbf|\?)|[\t-\r ]$/.test(bytes.toString('latin1'))) {
+    throw new Error(
+      'it starts with "?" or a byte order mark, or ends with a space or a line break',
+    );
   }
   const fields = decode(bytes, charset).replaceAll('+', ' ').split('&').filter(Boolean);
   return fields.map((field) => {

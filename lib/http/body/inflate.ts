@@ -13,17 +13,18 @@ const ZSTD_WINDOW_LOG = 23;
 
 type Decompressor = Transform & zlib.Zlib;
 
-const DECOMPRESSORS = new Map<string, () => Decompressor>([
-  ['gzip', zlib.createGunzip],
-  ['deflate', zlib.createInflate],
-  ['br', zlib.createBrotliDecompress],
+const DECOMPRESSORS = new Map<string, (maxBytes: number) => Decompressor>([
+  ['gzip', () => zlib.createGunzip()],
+  ['deflate', () => zlib.createInflate()],
+  ['br', () => zlib.createBrotliDecompress()],
 ]);
 
 // Node has zstd from 22.15.
 const createZstd: ((it: object) => Decompressor) | undefined = Object(zlib).createZstdDecompress;
 if (createZstd) {
   const params = { [Object(zlib.constants).ZSTD_d_windowLogMax]: ZSTD_WINDOW_LOG };
-  DECOMPRESSORS.set('zstd', () => createZstd({ params }));
+  // If a chunk of output filled up just as a frame ended, Node 22 would read on past that frame.
+  DECOMPRESSORS.set('zstd', (maxBytes) => createZstd({ params, chunkSize: maxBytes + 64 }));
 }
 
 /**
@@ -44,7 +45,7 @@ export async function inflate(
     );
   }
   const release = await reserve(maxBytes + DECOMPRESSOR_BYTES);
-  const stream = create().on('error', () => {}); // raw-body stops listening at the limit.
+  const stream = create(maxBytes).on('error', () => {}); // raw-body stops listening at the limit.
   try {
     const input = encoding === 'br' ? fitWindow(sent, maxBytes) : sent;
     // Node 22 reports no error for a zstd frame that is cut short. Only such a frame takes one more byte.
