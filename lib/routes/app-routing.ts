@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { stepsFor, type Step } from './express-stack';
 import type { FrameworkRequest } from '../support/middleware';
 import { VALUE } from './pattern';
@@ -36,9 +37,11 @@ export class AppRouting {
     return this.hasRoute && this.steps[gateAt + 1] === this.route;
   }
 
-  /** Whether a route has the path's last segment as text, and not as a value. */
+  /** Whether that route has the path's last segment as text, with no value at either end. */
   get namesLastSegment(): boolean {
-    return this.routeOf(this.steps, this.path + VALUE) !== undefined;
+    const { dir, base } = posix.parse(this.path);
+    const neighbours = [VALUE + base, base + VALUE].map((segment) => posix.join(dir, segment));
+    return this.hasRoute && neighbours.every((it) => this.routeOf(this.steps, it) === this.route);
   }
 
   /** Whether `spelling` has a route, and the request meets just the same routes and mounts. */

@@ -23,8 +23,10 @@ const WILDCARD_SAMPLES = [1, 2, 64].map((depth) => Array(depth).fill(VALUE).join
 
 /** A table's entries in order. Express's own library decides each match. */
 export class Entries<T> {
-  /** The extensions that keys end in, such as `.html`. */
-  readonly extensions: string[] = [];
+  /** The extensions that a file server may add: `.html`, and those that keys end in. */
+  readonly extensions = ['.html'];
+  /** Whether some key could match `/guide.html` and not `/guide`. */
+  hasHtmlKeys = false;
   private size = 0;
   private readonly tree = new SegmentTree<Entry<T>>();
 
@@ -39,7 +41,9 @@ export class Entries<T> {
     }
     for (const pattern of patterns) {
       this.tree.add(pattern, { key, method, pattern, order: this.size++, value });
-      const extension = /\.\w+$/.exec(outlineOf(pattern.parts))?.[0];
+      const outline = outlineOf(pattern.parts);
+      this.hasHtmlKeys ||= /\.html?$|[^/]\0$/i.test(outline);
+      const extension = /\.\w+$/.exec(outline)?.[0];
       if (extension && !this.extensions.includes(extension)) this.extensions.push(extension);
     }
   }

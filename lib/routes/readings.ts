@@ -1,7 +1,7 @@
 import type { FrameworkRequest } from '../support/middleware';
 import { AppRouting, type IsGate } from './app-routing';
 import type { Entries, Match } from './entries';
-import { respell, type RequestPath } from './request-path';
+import { filesAt, namesOf, respell, type RequestPath } from './request-path';
 import {
   collapseSlashes,
   hasParentSegment,
@@ -34,6 +34,8 @@ export interface TableOwner<T> {
 export class Readings<T> {
   /** The router's own reading comes first. */
   all: Reading<T>[] = [];
+  private readonly routed: Reading<T>;
+  private readonly isSpeltAsKey: boolean;
   private routing: AppRouting | undefined;
 
   constructor(
@@ -43,19 +45,17 @@ export class Readings<T> {
     private readonly method: string | undefined,
     private readonly path: RequestPath,
   ) {
-    if (isPlain(path.whole)) {
-      this.addRouted(this.lookUp(path));
-      this.addImpliedFiles(path);
-    } else {
-      this.addRouted(this.lookUpTidied());
-      // Connect takes `/files./a` to what is mounted at `/files`, as `/./a`.
-      for (const spelling of req.app ? [path] : [path, respell(path, dropLastDots)]) {
-        const file = respell(spelling, readAsFile);
-        this.addFile(file);
-        this.addImpliedFiles(file);
-      }
+    const isOdd = !isPlain(path.whole);
+    this.addRouted(isOdd ? this.lookUpTidied() : this.lookUp(path));
+    this.routed = this.all[0];
+    this.isSpeltAsKey = this.routed !== undefined && this.spell(this.routed) === path.whole;
+    // Connect takes `/files./a` to what is mounted at `/files`, as `/./a`.
+    for (const spelling of isOdd && !req.app ? [path, respell(path, dropLastDots)] : [path]) {
+      const file = isOdd ? respell(spelling, readAsFile) : path;
+      if (isOdd) this.addFile(file);
+      if (method === 'GET' || method === 'HEAD') this.addOtherNames(file);
     }
-    if (this.all[0] === undefined) this.addSlashesInValue();
+    if (this.routed === undefined) this.addSlashesInValue();
   }
 
   /** Asking the app takes as long as routing does, so it is done only when needed. */
@@ -86,11 +86,10 @@ export class Readings<T> {
       // It may leave the mount, and then only the whole path tells.
       const outside = file.base === '' ? [] : matches.filter(({ base }) => base === '').slice(0, 1);
       this.all.push(match, ...outside);
-    } else if (!hidesSeparator(this.path.whole)) {
-      if (match?.entry !== this.all[0]?.entry) this.all.push(match);
-    } else if (match === undefined) {
+    } else if (match === undefined && hidesSeparator(this.path.whole)) {
       this.addDefaultsIfDearer();
-    } else if (match.entry !== this.all[0]?.entry && !this.isRuledOut(file.whole, match)) {
+    } else if (match?.entry !== this.routed?.entry) {
+      if (match && hidesSeparator(this.path.whole) && this.isRuledOut(file.whole, match)) return;
       this.all.push(match);
     }
   }
@@ -104,44 +103,49 @@ export class Readings<T> {
     if (isDiscounted && !this.app.goesStraightToRoute) this.all.push(undefined);
   }
 
-  private addImpliedFiles(path: RequestPath): void {
-    if (this.method !== 'GET' && this.method !== 'HEAD') return;
-    const routed = this.all[0];
-    const isNamed = routed?.entry.pattern.namesLastSegment === true;
-    if (path.whole.endsWith('/')) {
-      const keyHasSlash =
-        routed?.entry.pattern.hasWildcard === false && this.spell(routed) === path.whole;
-      if (!keyHasSlash) this.addIndexFile(path, isNamed);
-    } else if (!isNamed) {
-      for (const extension of this.entries.extensions) this.addExtension(path, extension);
+  /** Adds the entries of every other name of each file that a file server could send for `path`. */
+  private addOtherNames(path: RequestPath): void {
+    const files = filesAt(path, this.entries.extensions);
+    const isClean = path.whole === normalizeEscapes(this.path.whole);
+    for (const file of files) {
+      for (const name of namesOf(file).filter(({ whole }) => whole !== path.whole)) {
+        for (const match of this.lookUpInOrder(name).counted) {
+          if (this.all.every((it) => it?.entry.key === match.entry.key)) continue;
+          // The first match wins, so `/login` is an exception to a later `/*page` by any name.
+          const overruled = [path, file].flatMap((it) => this.lookUpInOrder(it).overruled);
+          if (overruled.includes(match.entry.key) || this.canIgnoreName(name, match)) continue;
+          // With no route, the file is the likely answer. The defaults then count only if dearer.
+          const isLikely = file === files[0] && isClean && !this.app.hasRoute;
+          const dropsDefaults = isLikely && !this.owner.isDiscounted(match.entry.value);
+          this.all = [...(dropsDefaults ? this.all.filter(Boolean) : this.all), match];
+        }
+      }
+    }
+    // `/docs/:page` also matches `/docs/deep/`, but not that folder's index.
+    const isFolder = files[0] !== path && !this.routed?.entry.pattern.namesLastSegment;
+    if (isFolder && !this.isSpeltAsKey && this.lookUp(files[0]).length === 0) {
+      this.addDefaultsIfDearer();
     }
   }
 
-  /** A file server answers `/docs/` with `/docs/index.html`, which `/docs/*file` describes. */
-  private addIndexFile(folder: RequestPath, isNamed: boolean): void {
-    const file = respell(folder, (text) => `${text}index.html`);
-    const match = this.lookUp(file).at(0);
-    if (match === undefined) return isNamed ? undefined : this.addDefaultsIfDearer();
-    if (this.all.length === 1 && match.entry === this.all[0]?.entry) return;
-    if (this.canIgnoreFile(file.whole, match)) return;
-    // With no route, the index is the likely answer, and the defaults count only if they cost more.
-    const replacesDefaults =
-      !this.app.hasRoute &&
-      folder.whole === normalizeEscapes(this.path.whole) &&
-      !this.owner.isDiscounted(match.entry.value);
-    this.all = [...(replacesDefaults ? this.all.filter(Boolean) : this.all), match];
-  }
-
-  /** A file server with `extensions` answers `/guide` with `/guide.html`. */
-  private addExtension(path: RequestPath, extension: string): void {
-    if (path.whole.lastIndexOf('.') > path.whole.lastIndexOf('/')) return;
-    const file = respell(path, (text) => text + extension);
-    const match = this.lookUp(file).at(0);
-    if (match === undefined || match.entry === this.all[0]?.entry) return;
-    // `/:name.pdf` would otherwise claim every path that has no extension.
-    if (!match.entry.pattern.namesLastSegment && !extension.startsWith('.htm')) return;
-    if (this.app.namesLastSegment || this.canIgnoreFile(file.whole, match)) return;
-    this.all.push(match);
+  /** Whether `match`, which fits a file's `name`, is known to describe something else. */
+  private canIgnoreName({ whole: name }: RequestPath, match: Match<T>): boolean {
+    const { pattern, value } = match.entry;
+    const spelling = this.spell(match);
+    // `/pets/:id/` describes folders, and so not `/pets/index.html`.
+    if (!pattern.namesLastSegment && spelling === `${name}/`) return true;
+    // Few servers add other extensions, and `/:name.pdf` would claim every path that has none.
+    if (/\.(?!html?$)\w+$/i.test(name)) {
+      const isNamed = this.routed?.entry.pattern.namesLastSegment || this.app.namesLastSegment;
+      if (isNamed || !pattern.namesLastSegment) return true;
+    }
+    if (this.app.goesStraightToRoute && this.app.namesLastSegment) return true;
+    // `/pets/` is most likely the list of pets, and not a file under `/pets/:id`. That is good
+    // enough only if the file would cost no more and meet no other stage.
+    const fitsLoosely = spelling !== name || pattern.parts.at(-1)?.type === 'param';
+    return fitsLoosely && this.owner.coversFile(this.routed?.entry.value, value)
+      ? this.isSpeltAsKey || this.app.routesApart(name, neighbourOf(match))
+      : this.isRuledOut(name, match);
   }
 
   /** The handler of `/files/:path` may be routed as `/files/*path`, and so take `/files/a/b`. */
@@ -159,18 +163,6 @@ export class Readings<T> {
     this.all = [match, ...this.all.filter(Boolean)];
   }
 
-  /**
-   * With a route for each, `/pets/` is most likely the list of pets, and not a file under
-   * `/pets/:id`. That is good enough only if the file would cost no more and meet no other stage.
-   */
-  private canIgnoreFile(path: string, match: Match<T>): boolean {
-    const { pattern, value } = match.entry;
-    const isOnlyValue = !pattern.hasWildcard && !pattern.namesLastSegment;
-    return isOnlyValue && this.owner.coversFile(this.all[0]?.entry.value, value)
-      ? this.app.routesApart(path, neighbourOf(match))
-      : this.isRuledOut(path, match);
-  }
-
   /** Whether `match` describes the route of `path`, while the request goes straight to another. */
   private isRuledOut(path: string, match: Match<T>): boolean {
     return this.app.goesStraightToRoute && this.app.routesApart(path, neighbourOf(match));
@@ -184,6 +176,15 @@ export class Readings<T> {
       matches.push(...this.lookUp(path).filter((a) => !matches.some((b) => a.entry === b.entry)));
     }
     return matches.sort((a, b) => b.base.length - a.base.length || a.entry.order - b.entry.order);
+  }
+
+  /** The matches up to the first that agrees about a last slash, and the keys that it overrules. */
+  private lookUpInOrder(name: RequestPath): { counted: Match<T>[]; overruled: string[] } {
+    const counted = this.lookUp(name);
+    const exactAt = counted.findIndex((match) => this.spell(match).length === name.whole.length);
+    const later = exactAt === -1 ? [] : counted.splice(exactAt + 1);
+    const keys = later.map(({ entry }) => entry.key);
+    return { counted, overruled: keys.filter((key) => key !== counted[exactAt].entry.key) };
   }
 
   /** The entries that match the relative path, and then those that match the whole one. */

@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import parseUrl from 'parseurl';
 import type { FrameworkRequest } from '../support/middleware';
 import { collapseSlashes } from './spelling';
@@ -56,6 +57,19 @@ function misleadsMounts(req: FrameworkRequest, url: string, relative: string): b
 
 export function respell(path: RequestPath, change: (text: string) => string): RequestPath {
   return { base: path.base, relative: change(path.relative), whole: change(path.whole) };
+}
+
+/** The full names of the files that a file server could send for `path`, the most likely first. */
+export function filesAt(path: RequestPath, extensions: readonly string[]): RequestPath[] {
+  if (path.whole.endsWith('/')) return [respell(path, (text) => `${text}index.html`)];
+  if (path.relative === '/' || posix.extname(path.whole) !== '') return [path];
+  return [path, ...extensions.map((extension) => respell(path, (text) => text + extension))];
+}
+
+/** Every name of a file: `/app/index.html` is also `/app/index` and `/app/`. */
+export function namesOf(file: RequestPath): RequestPath[] {
+  const endings = [/\.html?$/i, /(?<=\/)index\.html$/i].filter((it) => it.test(file.whole));
+  return [file, ...endings.map((ending) => respell(file, (text) => text.replace(ending, '')))];
 }
 
 /** Connect does not say what it has cut off. */

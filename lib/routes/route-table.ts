@@ -28,9 +28,10 @@ export class RouteTable<T> {
   /** Most requests spell a key as it is written, and imply no file name. They have one reading. */
   private findExact(method: string | undefined, path: RequestPath): Reading<T> {
     const { base, relative, whole } = path;
-    if (!isPlain(whole) || whole[whole.length - 1] === '/') return undefined;
+    const mayHaveOtherNames = this.entries.hasHtmlKeys || /(\/|\/index|\.html?)$/i.test(whole);
+    if (!isPlain(whole) || mayHaveOtherNames) return undefined;
     const match = this.entries.exactMatch(method, relative, base);
-    const mayLackExtension = this.entries.extensions.length > 0;
+    const mayLackExtension = this.entries.extensions.length > 1;
     return mayLackExtension && !match?.entry.pattern.namesLastSegment ? undefined : match;
   }
 

@@ -239,7 +239,7 @@ test('the table finds what trying every entry in order would find', async () => 
         return;
       }
       await api
-        .get(url)
+        .post(url) // A GET may also be for a file of another name.
         .expect('X-Quota-Used', `${costAt(patterns.findIndex((text) => match(text)(url)))}`);
     },
   );

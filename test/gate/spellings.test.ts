@@ -1,12 +1,12 @@
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { Agent, request } from 'node:http';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import connect from 'connect';
 import express5 from 'express';
 import fc from 'fast-check';
 import { quotagate } from 'quotagate';
-import { clockAt, expresses, frameworks, later, listen } from '../support/http';
+import { clockAt, expresses, frameworks, listen } from '../support/http';
+import { pathClient } from '../support/path-client';
 
 const root = mkdtempSync(join(tmpdir(), 'quotagate-'));
 const FILES = {
@@ -93,23 +93,15 @@ function build(express, options) {
   return app;
 }
 
-/** Sends paths byte for byte to whichever app is current. */
+/** Sends a path to an app, and gives what was charged and what the answer is worth. */
 async function client() {
-  const agent = new Agent({ keepAlive: true });
-  later(() => agent.destroy());
-  let current;
-  const { port } = await listen((req, res) => current(req, res));
-  return (app, path, method = 'GET') =>
-    new Promise<any>((resolve, reject) => {
-      current = app;
-      const sent = request({ host: '127.0.0.1', port, path, method, agent }, (res) => {
-        const { 'x-quota-used': used = 0, 'x-ratelimit-bucket': bucket } = res.headers as any;
-        const charged = Number(used) && (bucket === 'p1' ? Number(used) : Number(bucket.slice(1)));
-        const price = res.headers['x-price'] && Number(res.headers['x-price']);
-        res.resume().on('end', () => resolve({ status: res.statusCode, charged, price }));
-      });
-      sent.on('error', reject).end();
-    });
+  const send = await pathClient();
+  return async (app, path, method?) => {
+    const { status, headers } = await send(app, path, method);
+    const { 'x-quota-used': used = 0, 'x-ratelimit-bucket': bucket } = headers;
+    const charged = Number(used) && (bucket === 'p1' ? Number(used) : Number(bucket.slice(1)));
+    return { status, charged, price: headers['x-price'] && Number(headers['x-price']) };
+  };
 }
 
 const atSlash = (text) => (path, n) => {
