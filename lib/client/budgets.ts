@@ -41,7 +41,7 @@ function ietfBudgets(headers: Headers): Budget[] {
   const items = parseList(headers.get('ratelimit'));
   const { remaining, reset } = Object.fromEntries(items.map(({ name }) => name.split('=')));
   const inOtherUnits = parseList(headers.get('ratelimit-policy'))
-    .filter(({ parameters: { qu = '"requests"' } }) => !/^"requests?"$/.test(qu))
+    .filter(({ parameters: p }) => !/^("requests?")?$/.test(p.qu ?? p['quotagate-unit'] ?? ''))
     .map(({ name }) => name);
   return [
     { remaining: parseAmount(remaining), resetInMs: parseAmount(reset) * 1000 },

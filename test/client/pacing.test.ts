@@ -208,6 +208,7 @@ test.each([
   [{ RateLimit: 'limit=5, remaining=0, reset=3' }, 3000],
   [{ 'RateLimit-Remaining': 0, 'RateLimit-Reset': 4 }, 4000],
   [{ RateLimit: '"a";r=0;t=2', 'RateLimit-Policy': '"a";q=5;qu="tokens"' }, 0],
+  [{ RateLimit: '"a";r=0;t=2', 'RateLimit-Policy': '"a";q=5;quotagate-unit="tokens"' }, 0],
   [{ 'X-RateLimit-Remaining-Tokens': 0, 'X-RateLimit-Reset-Tokens': 30 }, 0],
 ])('after a success with %p, the next request waits %d ms', async (headers, waitMs) => {
   const { api, time } = await scripted(always([200, headers]));

@@ -1,5 +1,5 @@
 import cors from 'cors';
-import { quotagate } from 'quotagate';
+import { memoryStore, quotagate } from 'quotagate';
 import { catchWarnings, clockAt, frameworks, send, serve } from '../support/http';
 
 const { now } = clockAt('12:00:23');
@@ -49,6 +49,46 @@ describe.each(frameworks)('headers on %s', (_name, framework) => {
     expect(await get({ limits, headers: 'ietf-10' })).toEqual({
       'ratelimit-policy': '"big";q=999999999999999;w=60',
       ratelimit: '"big";r=999999999999999;t=37',
+    });
+  });
+
+  test("'ietf-10' puts only a registered unit in qu", async () => {
+    const limits = {
+      tokens: { limit: 9, per: 'minute', unit: 'tokens' },
+      bytes: { limit: 9, per: 'minute', unit: 'content-bytes' },
+      slots: { concurrent: 2 },
+    };
+    expect((await get({ limits, headers: 'ietf-10' }))['ratelimit-policy'].split(', ')).toEqual([
+      '"tokens";q=9;quotagate-unit="tokens";w=60',
+      '"bytes";q=9;qu="content-bytes";w=60',
+      '"slots";q=2;qu="concurrent-requests"',
+    ]);
+  });
+
+  test.each([
+    [{ rate: 1, daily: 5 }, '95', '100;w=86400, 500;w=3600'],
+    [{ rate: 7, daily: 5 }, '93', '100;w=60, 500;w=3600'],
+  ])(
+    "'ietf-6' gives the tighter of two policies of one size, at %j",
+    async (cost, left, policy) => {
+      const hourly = { limit: 500, per: 'hour' };
+      const same = { ...limits, rate: { limit: 100, per: 'minute' }, hourly };
+      expect(await get({ limits: same, cost, headers: 'ietf-6' })).toMatchObject({
+        'ratelimit-remaining': left,
+        'ratelimit-policy': policy,
+      });
+    },
+  );
+
+  test("'ietf-6' leaves out a lifetime limit, which has no reset", async () => {
+    const credits = { limit: 5, per: 'lifetime' };
+    const headersOf = (limits) => get({ limits, headers: 'ietf-6', store: memoryStore() });
+    expect(await headersOf({ credits })).toEqual({});
+    expect(await headersOf({ credits, rate: limits.rate })).toEqual({
+      'ratelimit-limit': '60',
+      'ratelimit-remaining': '59',
+      'ratelimit-reset': '37',
+      'ratelimit-policy': '60;w=60',
     });
   });
 
