@@ -63,7 +63,7 @@ export class AppRouting {
    * that it reaches the same route. A route for every method or every path is not one operation.
    */
   get withValuesEscaped(): string | undefined {
-    const step = this.steps.find(isOperation);
+    const step = this.steps.find((it) => it.isOperation);
     const routePath = step?.layer.route?.path;
     if (step === undefined || typeof routePath !== 'string') return undefined;
     let unnamed = 0;
@@ -74,7 +74,9 @@ export class AppRouting {
       );
     const path = this.path.slice(0, -step.rest.length) + filled;
     if (!filled.includes('%2F') || path.lastIndexOf('/') <= 0) return undefined;
-    return stepsFor(this.req, path).find(isOperation)?.layer === step.layer ? path : undefined;
+    return stepsFor(this.req, path).find((it) => it.isOperation)?.layer === step.layer
+      ? path
+      : undefined;
   }
 
   private get route(): Step | undefined {
@@ -84,12 +86,8 @@ export class AppRouting {
   /** The first route among `steps` that does not also take `neighbour`. */
   private routeOf(steps: Step[], neighbour: string): Step | undefined {
     const catchAlls = stepsFor(this.req, neighbour);
-    return steps.find((step) => isOperation(step) && !meets(catchAlls, step));
+    return steps.find((step) => step.isOperation && !meets(catchAlls, step));
   }
-}
-
-function isOperation(step: Step): boolean {
-  return step.isOperation;
 }
 
 function meets(steps: Step[], { layer }: Step): boolean {

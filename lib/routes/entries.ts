@@ -27,8 +27,8 @@ export class Entries<T> {
   readonly extensions = ['.html'];
   /** Whether some key could match `/guide.html` and not `/guide`. */
   hasHtmlKeys = false;
+  readonly tree = new SegmentTree<Entry<T>>();
   private size = 0;
-  private readonly tree = new SegmentTree<Entry<T>>();
 
   add(key: string, value: T): void {
     const { method, patterns } = parseKey(key);
@@ -66,11 +66,6 @@ export class Entries<T> {
     }
     const texts = entry?.pattern.matchExactly(path);
     return entry && texts && { entry, texts, base };
-  }
-
-  /** False if no entry could match, whatever its values were allowed to hold. */
-  reachesValue(path: string): boolean {
-    return this.tree.reachesValue(path);
   }
 }
 

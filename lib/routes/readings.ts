@@ -80,17 +80,16 @@ export class Readings<T> {
   }
 
   private addFile(file: RequestPath): void {
-    const matches = this.lookUp(file);
-    const match = matches.at(0);
+    const [match, ...others]: Reading<T>[] = this.lookUpInOrder(file).counted;
     if (hasParentSegment(this.path.whole)) {
       // It may leave the mount, and then only the whole path tells.
-      const outside = file.base === '' ? [] : matches.filter(({ base }) => base === '').slice(0, 1);
-      this.all.push(match, ...outside);
+      const outside = file.base === '' ? [] : this.lookUp(file).filter(({ base }) => base === '');
+      this.all.push(match, ...others, ...outside.slice(0, 1));
     } else if (match === undefined && hidesSeparator(this.path.whole)) {
       this.addDefaultsIfDearer();
     } else if (match?.entry !== this.routed?.entry) {
       if (match && hidesSeparator(this.path.whole) && this.isRuledOut(file.whole, match)) return;
-      this.all.push(match);
+      this.all.push(match, ...others);
     }
   }
 
@@ -110,10 +109,12 @@ export class Readings<T> {
     for (const file of files) {
       for (const name of namesOf(file).filter(({ whole }) => whole !== path.whole)) {
         for (const match of this.lookUpInOrder(name).counted) {
-          if (this.all.every((it) => it?.entry.key === match.entry.key)) continue;
+          const isSame = (it: Reading<T>): boolean =>
+            it?.entry.key === match.entry.key && it.base === match.base;
+          if (this.all.every(isSame)) continue;
           // The first match wins, so `/login` is an exception to a later `/*page` by any name.
           const overruled = [path, file].flatMap((it) => this.lookUpInOrder(it).overruled);
-          if (overruled.includes(match.entry.key) || this.canIgnoreName(name, match)) continue;
+          if (overruled.some(isSame) || this.canIgnoreName(name, match)) continue;
           // With no route, the file is the likely answer. The defaults then count only if dearer.
           const isLikely = file === files[0] && isClean && !this.app.hasRoute;
           const dropsDefaults = isLikely && !this.owner.isDiscounted(match.entry.value);
@@ -151,8 +152,8 @@ export class Readings<T> {
   /** The handler of `/files/:path` may be routed as `/files/*path`, and so take `/files/a/b`. */
   private addSlashesInValue(): void {
     const { base, relative, whole } = this.path;
-    const { entries } = this;
-    if (!entries.reachesValue(relative) && (base === '' || !entries.reachesValue(whole))) return;
+    const { tree } = this.entries;
+    if (!tree.reachesValue(relative) && (base === '' || !tree.reachesValue(whole))) return;
     const escaped = this.app.withValuesEscaped;
     if (escaped === undefined) return;
     const path = { base, relative: escaped.slice(base.length), whole: escaped };
@@ -178,13 +179,12 @@ export class Readings<T> {
     return matches.sort((a, b) => b.base.length - a.base.length || a.entry.order - b.entry.order);
   }
 
-  /** The matches up to the first that agrees about a last slash, and the keys that it overrules. */
-  private lookUpInOrder(name: RequestPath): { counted: Match<T>[]; overruled: string[] } {
+  /** The matches up to the first that agrees about a last slash, and those that it overrules. */
+  private lookUpInOrder(name: RequestPath): Record<'counted' | 'overruled', Match<T>[]> {
     const counted = this.lookUp(name);
-    const exactAt = counted.findIndex((match) => this.spell(match).length === name.whole.length);
-    const later = exactAt === -1 ? [] : counted.splice(exactAt + 1);
-    const keys = later.map(({ entry }) => entry.key);
-    return { counted, overruled: keys.filter((key) => key !== counted[exactAt].entry.key) };
+    const at = counted.findIndex((match) => this.spell(match).length === name.whole.length);
+    const later = at === -1 ? [] : counted.splice(at + 1);
+    return { counted, overruled: later.filter(({ entry }) => entry.key !== counted[at].entry.key) };
   }
 
   /** The entries that match the relative path, and then those that match the whole one. */

@@ -21,8 +21,7 @@ export class RouteTable<T> {
   find(req: FrameworkRequest): Reading<T> | typeof AMBIGUOUS {
     const path = pathOf(req);
     if (path === undefined) return AMBIGUOUS;
-    const method = Reflect.get(req, 'method');
-    return this.findExact(method, path) ?? this.findStrictest(req, method, path);
+    return this.findExact(Reflect.get(req, 'method'), path) ?? this.findStrictest(req, path);
   }
 
   /** Most requests spell a key as it is written, and imply no file name. They have one reading. */
@@ -35,12 +34,8 @@ export class RouteTable<T> {
     return mayLackExtension && !match?.entry.pattern.namesLastSegment ? undefined : match;
   }
 
-  private findStrictest(
-    req: FrameworkRequest,
-    method: string | undefined,
-    path: RequestPath,
-  ): Reading<T> | typeof AMBIGUOUS {
-    const { all } = new Readings(this.entries, this.owner, req, method, path);
+  private findStrictest(req: FrameworkRequest, path: RequestPath): Reading<T> | typeof AMBIGUOUS {
+    const { all } = new Readings(this.entries, this.owner, req, Reflect.get(req, 'method'), path);
     if (all.length === 1) return all[0];
     // A callback that prices a wildcard's value would see another file than the one that is sent.
     if (hasParentSegment(path.whole) && all.some((it) => it?.entry.pattern.hasWildcard)) {

@@ -103,8 +103,15 @@ function ownKeys(table, names) {
 }
 
 describe.each(expresses)('the names of a file on %s', (_name, express) => {
-  const site = folderOf(['/index.html', '/app/index.html', '/app.js', '/guide.html', '/old.htm']);
-  const files = express.static(site, { extensions: ['html', 'htm'] });
+  const site = folderOf([
+    '/index.html',
+    '/app/index.html',
+    '/app.js',
+    '/guide.html',
+    '/old.htm',
+    '/map.pdf',
+  ]);
+  const files = express.static(site, { extensions: ['html', 'htm', 'pdf'] });
 
   async function ask(app, path, method?) {
     const { status, headers } = await (await pathClient())(app, path, method);
@@ -123,6 +130,9 @@ describe.each(expresses)('the names of a file on %s', (_name, express) => {
     ['/guide', '/guide%2Ehtml', {}],
     ['/guide.:type', '/guide', {}],
     ['/old', '/old.htm', {}],
+    ['/map.pdf', '/map', {}],
+    ['/map{.pdf}', '/map.pdf', {}],
+    ['/*file', '/./app.js', { '/:folder/': cheap }],
     ['/app/index.html', '/app/', { '/app/': cheap }],
     ['/app/:file', '/app/', { '/app/': cheap }],
     ['/app/*file', '/app/', { '/app/': cheap }],
@@ -210,6 +220,11 @@ describe.each(expresses)('the names of a file on %s', (_name, express) => {
   test("a mount's root is not a file below the mount", async () => {
     const app = express().use('/pets', gateOf({ '/': cheap, '/:id': dear }), routed);
     expect(await ask(app, '/pets')).toBe('200 1');
+  });
+
+  test("a mount's root with a slash is the index below the mount", async () => {
+    const app = express().use('/site', gateOf({ '/': cheap, '/*file': dear }), files);
+    expect(await ask(app, '/site/')).toBe('200 50');
   });
 
   test('no file is served for less than any of its keys asks', async () => {
