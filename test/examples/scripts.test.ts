@@ -1,14 +1,16 @@
 import { exec, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { createWorkspaceApi } from '../../docs/examples/workspace/workspace-api';
 import { scripts } from '../../package.json';
 import { later, listen, until } from '../support/http';
 import { startPostgres, startRedis } from '../support/servers';
 import { describePostgres, describeRedis } from '../support/shared';
+
+const DEFAULTS = { PORT: '0', DATABASE_URL: '', REDIS_URL: '' };
 
 /** The arguments with which Node runs an npm script, so that the test owns the process. */
 const argumentsOf = (script) => [
@@ -19,7 +21,7 @@ const argumentsOf = (script) => [
 /** Starts the examples. Gives what they print, and a function that signals them and gives the exit code. */
 async function start(env) {
   const child = spawn(process.execPath, argumentsOf('start'), {
-    env: { ...process.env, PORT: '0', DATABASE_URL: '', REDIS_URL: '', ...env },
+    env: { ...process.env, ...DEFAULTS, ...env },
   });
   later(() => child.kill('SIGKILL'));
   let printed = '';
@@ -90,6 +92,35 @@ test('each curl line that npm start prints works, Ctrl-C ends it, and the counts
   later(() => rmSync(folder, { recursive: true }));
   await checkRestart({ SQLITE_FILE: join(folder, 'usage.db') }, 'SIGINT');
 }, 60_000);
+
+test('npm start builds a fresh checkout and serves it until Ctrl-C', async () => {
+  // A copy, because the build would replace dist/ under the other tests.
+  const cwd = mkdtempSync(join(tmpdir(), 'quotagate-'));
+  later(() => rmSync(cwd, { recursive: true }));
+  for (const path of ['package.json', 'tsconfig.json', 'bundle.mjs', 'lib', 'docs/examples']) {
+    cpSync(path, join(cwd, path), { recursive: true });
+  }
+  symlinkSync(resolve('node_modules'), join(cwd, 'node_modules'));
+  const env = { ...process.env, ...DEFAULTS, SQLITE_FILE: undefined };
+  const npm = spawn('npm', ['start'], { cwd, env, detached: true });
+  let printed = '';
+  let isOver = false;
+  for (const output of [npm.stdout, npm.stderr]) output.on('data', (data) => (printed += data));
+  npm.on('close', () => (isOver = true));
+  later(() => isOver || process.kill(-npm.pid, 'SIGKILL'));
+  await until(() => isOver || printed.includes('Ctrl-C'), 120_000);
+
+  expect(printed).toContain('Counting in SQLite (usage.db)');
+  const [, url] = /Plans API: (\S+)/.exec(printed);
+  const usage = await fetch(`${url}/usage`, { headers: { 'X-Api-Key': 'free-key-1' } });
+  expect(usage.status).toBe(200);
+  const [, dashboardUrl] = /Dashboard: (\S+)/.exec(printed);
+  expect((await fetch(dashboardUrl)).status).toBe(200);
+
+  process.kill(-npm.pid, 'SIGINT'); // A terminal signals the whole group.
+  await until(() => isOver);
+  await expect(fetch(dashboardUrl)).rejects.toThrow();
+}, 180_000);
 
 describe.each([
   [describeRedis, 'REDIS_URL', startRedis, (port) => `redis://127.0.0.1:${port}`],
