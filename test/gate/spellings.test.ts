@@ -296,7 +296,7 @@ describe.each(frameworks)('on %s', (_name, framework) => {
     [{ cost: { default: 11 } }, 403],
     [{ cost: () => 11 }, 400],
   ])('an odd spelling does not escape %p', async (settings: any, status) => {
-    const gate = quotagate({ limit: 10, per: 'day', routes: { '/paid/*file': settings } });
+    const gate = quotagate({ limit: () => 10, per: 'day', routes: { '/paid/*file': settings } });
     const app = framework().use(gate).use(files(express5));
     expect((await (await client())(app, '/./paid/a.bin')).status).toBe(status);
   });
