@@ -63,7 +63,9 @@ describeStores((kind, server) => {
         return async (on) => {
           const result = await on[method](counters, nowMs);
           if (method === 'refund' || method === 'reset') return method;
-          const { charged, used, added, reserved, periods } = result;
+          const { charged, used, added, reserved } = result;
+          // Each store chooses its own stamps.
+          const periods = result.periods?.map((it) => it && { ...it, stamp: it.stamp > 0 });
           return { charged, used, added, reserved, periods };
         };
       };

@@ -1,6 +1,7 @@
 import { counterId, plainKey, storedKey, type Counter } from '../../counters/counter';
 import { PERIOD_SUFFIX } from '../../counters/period-record';
 import { isWindowless } from '../../counters/series';
+import { withWindowBefore } from '../../counters/stored';
 import type { Outcomes } from '../batch-queue';
 import type { Operation, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
@@ -159,11 +160,4 @@ export class Rows {
     row.isWritable ||= isWritable;
     return row;
   }
-}
-
-/** A sliding limit is reset in the window before too. */
-function withWindowBefore(counter: Counter): Counter[] {
-  const { window } = counter;
-  if (window.algorithm !== 'sliding') return [counter];
-  return [counter, { ...counter, window: { ...window, id: window.previousId } }];
 }
