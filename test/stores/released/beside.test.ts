@@ -55,5 +55,5 @@ import { postgresAt } from '../../support/stores';
         expect(events).toEqual([]);
       },
     );
-  }, /./);
+  }, /Redis|PostgreSQL|SQLite/);
 });

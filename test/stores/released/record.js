@@ -2,8 +2,8 @@
 const { createRequire } = require('node:module');
 const path = require('node:path');
 const { startCluster, startPostgres, startRedis } = require('../../support/servers');
-const { open, postgresAt } = require('../../support/stores');
-const { KEYS, RECORDED_MS, spendOnBills, startScenario } = require('./scenario');
+const { open, postgresAt, startSqlite } = require('../../support/stores');
+const { KEYS, RECORDED_MS, spendOnAccounts, spendOnBills, startScenario } = require('./scenario');
 
 const release = createRequire(path.resolve(process.argv[2], 'package.json'));
 
@@ -16,6 +16,7 @@ async function spend(store, smooth) {
   }
   for (let n = 0; n < 2; n++) await app.get('/ceiling');
   if (smooth) await spendOnBills(release('quotagate'), store);
+  if (smooth) await spendOnAccounts(release('quotagate'), store);
   app.close();
 }
 
@@ -28,11 +29,12 @@ async function recordRedis(start, kind) {
   for (const node of client.isCluster ? client.nodes('master') : [client]) {
     for (const key of await node.keys('*')) {
       if (key.includes('v1:calls:')) continue;
-      const isString = (await node.type(key)) === 'string';
-      entries.push([
-        key,
-        await (isString ? node.get(key) : node.zrange(key, 0, '-1', 'WITHSCORES')),
-      ]);
+      const read = {
+        string: () => node.get(key),
+        zset: () => node.zrange(key, 0, '-1', 'WITHSCORES'),
+        hash: () => node.hgetall(key),
+      };
+      entries.push([key, await read[await node.type(key)]()]);
     }
   }
   await close();
@@ -62,7 +64,25 @@ async function recordPostgres() {
   );
   await Promise.all([store.close(), close()]);
   await server.stop();
-  return Object.fromEntries(rows.map(({ id, count, state }) => [id, state ?? Number(count)]));
+  return entriesOf(rows);
+}
+
+async function recordSqlite() {
+  const file = startSqlite();
+  const { client, close } = open.sqlite(file.port);
+  await spend(release('quotagate/sqlite').sqliteStore(client), true);
+  const rows = client.prepare('SELECT id, count, state FROM quotagate_counters ORDER BY id').all();
+  await close();
+  file.stop();
+  return entriesOf(rows);
+}
+
+/** A row's value is its count or its state, or a list of the two if it has both. */
+function entriesOf(rows) {
+  const valueOf = (count, state) => (state === null ? count : count === 0 ? state : [count, state]);
+  return Object.fromEntries(
+    rows.map(({ id, count, state }) => [id, valueOf(Number(count), state)]),
+  );
 }
 
 async function main() {
@@ -71,8 +91,10 @@ async function main() {
     'Redis Cluster': await recordRedis(startCluster, 'ioredis on Cluster'),
     PostgreSQL: await recordFlexible(),
     postgresStore: await recordPostgres(),
+    SQLite: await recordSqlite(),
   };
-  console.log(JSON.stringify(recorded, null, 2));
+  // The holds and slots that were left open would keep the process alive.
+  process.stdout.write(JSON.stringify(recorded, null, 2), () => process.exit());
 }
 
 main();

@@ -71,4 +71,46 @@ async function spendOnBills(library, store) {
   for (const [i, id] of KEYS.entries()) await gate.charge({ id }, { cost: 100 * (i + 1) });
 }
 
-module.exports = { billingGate, KEYS, RECORDED_MS, spendOnBills, startScenario };
+/** An allowance that spills to credits, and a plan with overage. Callers are `{ id, plan }`. */
+function accountsGate({ quotagate }, store, now) {
+  const key = (req) => req.id;
+  const limits = {
+    tokens: { limit: 100, per: 'month', keep: '400d', unit: 'tokens', spillTo: 'credits', key },
+    credits: { limit: 50, per: 'lifetime', unit: 'tokens', key },
+    calls: { limit: (req) => req.plan ?? 10, overage: Infinity, per: 'month', keep: '400d', key },
+  };
+  return quotagate({
+    name: 'accounts',
+    store,
+    now,
+    limits,
+    overrides: true,
+    storeTimeoutMs: 20_000,
+  });
+}
+
+/** Leaves two holds open, a period whose plan has changed, and an override of each kind. */
+async function spendOnAccounts(library, store) {
+  const gate = accountsGate(library, store, () => RECORDED_MS);
+  const charge = (caller, tokens, calls, reserve) =>
+    gate.charge(caller, { cost: { tokens, calls }, reserve });
+  await charge({ id: KEYS[1] }, 60, 0, { tokens: 30 });
+  await charge({ id: KEYS[1] }, 0, 0, { tokens: 40 });
+  await charge({ id: 'downgraded', plan: 100 }, 0, 80);
+  await charge({ id: 'downgraded', plan: 10 }, 0, 50);
+  await charge({ id: 'unlimited', plan: Infinity }, 0, 7);
+  await gate.override('tokens', 'contract', { limit: 5000, note: 'signed in Malmö' });
+  await gate.override('tokens', 'partner', { limit: Infinity });
+  await gate.override('tokens', KEYS[2], { add: 25, for: '7d' });
+  await gate.override('calls', KEYS[3], { block: true, for: '1h' });
+}
+
+module.exports = {
+  accountsGate,
+  billingGate,
+  KEYS,
+  RECORDED_MS,
+  spendOnAccounts,
+  spendOnBills,
+  startScenario,
+};
