@@ -37,9 +37,10 @@ export type { Middleware, Stage } from './support/middleware';
 
 export type { Cost, TrueCosts } from './charging/cost';
 export type { GateEvents, LimitEvent, Outcome, Override, OverrideEvent } from './charging/events';
+export type { Grant } from './charging/grants';
 export type { LimitOptions } from './charging/limit-options';
 export type { Refusal, RefusalDetails, RefusalReason } from './support/refusal';
-export type { LimitUsage, Quota, Usage } from './limiter/usage';
+export type { GrantUsage, LimitUsage, Quota, Usage } from './limiter/usage';
 export type { Formats, Schema, Schemas } from './schemas/schema';
 
 export { counterId, type Tally, type Window } from './counters/counter';

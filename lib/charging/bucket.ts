@@ -1,10 +1,10 @@
 import { Chain } from '../limiter/chain';
-import type { LimitInput, LimitResult } from '../limiter/limit';
+import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import type { MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
-import type { Addresses } from './address';
 import { allowReserving, type GateLimit, type LimitContext } from './compile-limit';
-import { amountLookup, nameFor, type AmountsByLimit, type Cost } from './cost';
+import { amountLookup, entriesByName, hasCost, type AmountsByLimit, type Cost } from './cost';
+import { membersOf } from './grants';
 import { limitLookups, lookUp, type Lookup } from './lookups';
 
 /** What a route asks of its bucket. */
@@ -22,10 +22,8 @@ export class Bucket {
   readonly needsPlan: boolean;
   readonly hasSlots: boolean;
   readonly hasRefundWhen: boolean;
-  /** The places of the limits that are given an amount: all but slots, and those spilt to. */
-  readonly payers: readonly number[];
-  /** The places of those on which a request reserves room. */
-  readonly reservers: number[] = [];
+  /** The limits of the chains on which a request reserves room. */
+  readonly reserving: GateLimit[] = [];
   maxWaitMs: number | undefined = undefined;
   /** The places of each chain's limits. */
   private readonly chains: number[][] = [];
@@ -38,8 +36,8 @@ export class Bucket {
   constructor(
     readonly name: string,
     readonly limits: readonly GateLimit[],
-    private readonly addresses: Addresses,
-    private readonly callerLookups = limits.flatMap((it, i) => limitLookups(it, i, addresses)),
+    private readonly context: LimitContext,
+    private readonly callerLookups = limits.flatMap((it, i) => limitLookups(it, i, context)),
   ) {
     this.needsPlan = limits.some((limit) => limit.needsPlan);
     this.hasSlots = limits.some((limit) => limit.kind === 'concurrent');
@@ -48,48 +46,68 @@ export class Bucket {
       if (limits[i - 1]?.spillTo === name) this.chains[this.chains.length - 1].push(i);
       else this.chains.push([i]);
     });
-    this.payers = this.chains
-      .map(([first]) => first)
-      .filter((i) => limits[i].kind !== 'concurrent');
-    this.defaultCosts = limits.map((_, i) => (this.payers.includes(i) ? 1 : 0));
+    this.defaultCosts = limits.map(() => 0);
+    for (const [first] of this.chains) if (hasCost(limits[first])) this.defaultCosts[first] = 1;
     this.lookups = callerLookups;
   }
 
   /** A bucket for each limit alone, so that a read can leave out those that fail. */
   get parts(): readonly Bucket[] {
-    return (this.singles ??= this.limits.map((it) => new Bucket(this.name, [it], this.addresses)));
+    return (this.singles ??= this.limits.map((it) => new Bucket(this.name, [it], this.context)));
   }
 
   /** @param gate Its `limits` are all that `terms` may name. */
   on(terms: Terms, gate: LimitContext & { limits: ReadonlyMap<string, GateLimit> }): Bucket {
     const { cost, reserve, maxWaitMs } = terms;
     if ((cost ?? reserve ?? maxWaitMs) === undefined) return this;
-    const bucket = new Bucket(this.name, this.limits, this.addresses, this.callerLookups);
-    const lookUpEach = (field: 'cost' | 'reserve', amounts: AmountsByLimit): number[] => {
+    const bucket = new Bucket(this.name, this.limits, this.context, this.callerLookups);
+    const lookUpEach = (field: 'cost' | 'reserve', amounts: AmountsByLimit): void => {
       const names = Object.keys(amounts).filter((name) => amounts[name] !== undefined);
-      return names.flatMap((name) => {
-        const places = this.payers.filter(
-          (i) => nameFor(this.limits[i], names, gate.limits) === name,
+      const entries = this.entriesOf(names, gate.limits);
+      for (const name of names) {
+        const places = [...this.limits.keys()].filter((i) =>
+          entries.get(this.limits[i])?.includes(name),
         );
         if (places.length > 0) {
           bucket.amountLookups.push(amountLookup(field, amounts[name] ?? 0, places));
         }
-        return places;
-      });
+      }
+      for (const places of this.chains.filter(([first]) => entries.has(this.limits[first]))) {
+        bucket.defaultCosts[places[0]] = 0;
+        if (field === 'reserve') bucket.reserving.push(...places.map((i) => this.limits[i]));
+      }
     };
     if (typeof cost === 'object') lookUpEach('cost', cost);
     else if (cost !== undefined) {
-      bucket.amountLookups.push(amountLookup('cost', cost, [...this.payers]));
+      const firsts = [...this.limits.keys()].filter((i) => this.defaultCosts[i] > 0);
+      bucket.amountLookups.push(amountLookup('cost', cost, firsts));
+      bucket.defaultCosts.fill(0);
     }
-    for (const first of lookUpEach('reserve', reserve ?? {})) {
-      bucket.reservers.push(first);
-      bucket.defaultCosts[first] = 0;
-      const chain = this.chains.find((places) => places.includes(first)) ?? [];
-      for (const i of chain) allowReserving(this.limits[i], gate);
-    }
+    lookUpEach('reserve', reserve ?? {});
+    for (const limit of bucket.reserving) allowReserving(limit, gate);
     bucket.maxWaitMs = maxWaitMs;
     bucket.lookups = [...this.callerLookups, ...bucket.amountLookups];
     return bucket;
+  }
+
+  /** The limits at which amounts under `names` enter, each with the names whose sum it gets. */
+  entriesOf(names: readonly string[], limits: ReadonlyMap<string, Limit>): Map<Limit, string[]> {
+    const entries = new Map<Limit, string[]>();
+    for (const places of this.chains) {
+      const chain = places.map((i) => this.limits[i]).filter(hasCost);
+      if (chain.length === 0) continue;
+      for (const [limit, own] of entriesByName(chain, names, limits)) entries.set(limit, own);
+    }
+    return entries;
+  }
+
+  /** `limits`, and all that they spill to. */
+  withSpills(limits: readonly Limit[]): Limit[] {
+    return this.chains.flatMap((places) => {
+      const chain = places.map((i) => this.limits[i]);
+      const first = chain.findIndex((limit) => limits.includes(limit));
+      return first < 0 ? [] : chain.slice(first);
+    });
   }
 
   /** Who is asking, what they are allowed, and what the request costs. */
@@ -106,7 +124,10 @@ export class Bucket {
   chainsOf(inputs: readonly (LimitInput | undefined)[]): Chain[] {
     const chains: Chain[] = [];
     for (const places of this.chains) {
-      const members = places.map((i) => inputs[i]).filter((input) => input !== undefined);
+      const members: LimitInput[] = [];
+      for (const input of places.map((i) => inputs[i])) {
+        if (input) members.push(...membersOf(input));
+      }
       if (members.length > 0) chains.push(new Chain(members));
     }
     return chains;
@@ -115,9 +136,9 @@ export class Bucket {
   /** Gives the inputs of a charge that has been made this bucket's amounts. */
   setAmounts(req: GateRequest, results: readonly LimitResult[]): MaybePromise<unknown> {
     const inputs = results.map(({ input }) => input);
-    for (const i of this.payers) {
-      Object.assign(inputs[i], { cost: this.defaultCosts[i], reserve: 0 });
-    }
+    inputs.forEach((input, i) => {
+      if (hasCost(input.limit)) Object.assign(input, { cost: this.defaultCosts[i], reserve: 0 });
+    });
     return lookUp(this.amountLookups, req, inputs);
   }
 }
@@ -129,6 +150,9 @@ export function blankInput(limit: GateLimit, planRank: number, cost: number): Li
     limit,
     series: limit.series,
     key: '',
+    keyPrefix: undefined,
+    hasBadId: false,
+    grants: limit.options.grants && [],
     shard: undefined,
     timeZone: limit.timeZone,
     anchorMs: undefined,

@@ -1,18 +1,27 @@
-import { asksNothing } from '../limiter/chain';
+import { asksNothing, sum } from '../limiter/chain';
 import { deniedResult, type Decision, type Denial } from '../limiter/decision';
 import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
+import { leftInChain } from '../limiter/denial';
 import { secondsUntil } from '../counters/period';
 import type { WaitOptions } from '../limiter/waiting';
-import { isQuota, shownOf } from '../limiter/usage';
+import { hasUsage, isQuota, shownOf } from '../limiter/usage';
 import { after, all, attempt, isPromise, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
 import type { RefusalReason } from '../support/refusal';
 import type { Bucket } from './bucket';
-import { nameFor } from './cost';
+import type { GateLimit } from './compile-limit';
 import type { GateConfig } from './gate-config';
 import { isNothing } from './keys';
-import { blocked, hintFor, limitReason, unavailable, type PlanFields } from './limit-refusal';
+import {
+  badId,
+  blocked,
+  duplicate,
+  hintFor,
+  limitReason,
+  unavailable,
+  type PlanFields,
+} from './limit-refusal';
 import { reportChange } from './report-change';
 
 interface Settling {
@@ -50,24 +59,21 @@ export class Charge {
     return this.config.plans?.names[this.planRank ?? -1];
   }
 
-  /** Of the limits whose usage is known. */
+  /** Of the limits that have a usage to show. */
   get results(): readonly LimitResult[] {
     const results = this.decision?.results ?? [];
-    for (let i = 0; i < results.length; i++) {
-      if (!results[i].isKnown) return results.filter(({ isKnown }) => isKnown);
-    }
-    return results;
+    return results.every(hasUsage) ? results : results.filter(hasUsage);
   }
 
   /** The one result of each chain that headers show. */
   get shown(): readonly LimitResult[] {
     const { chains = [], results = [] } = this.decision ?? {};
     if (chains.length === results.length) return this.results;
-    return chains.flatMap((chain) => shownOf(chain.results) ?? []);
+    return chains.flatMap((chain) => shownOf(chain.resultsByLimit) ?? []);
   }
 
   get hasLeases(): boolean {
-    return this.bucket.hasSlots || this.bucket.reservers.length > 0;
+    return this.bucket.hasSlots || this.bucket.reserving.length > 0;
   }
 
   /** A change that is refused leaves the first charge admitted, until that is refunded. */
@@ -127,15 +133,10 @@ export class Charge {
   settle(costs: ReadonlyMap<string, number>): MaybePromise<void> {
     const isFirst = this.settling === undefined;
     const settling: Settling = (this.settling ??= { costs: new Map() });
-    const { limits, payers, reservers } = this.bucket;
-    const names = [...costs.keys()];
-    for (const i of payers) {
-      const name = nameFor(limits[i], names, this.config.limits);
-      if (name === undefined) continue;
-      this.hasSettledHold ||= reservers.includes(i);
-      if (!this.waived?.includes(limits[i])) {
-        settling.costs.set(limits[i], costs.get(name) as number);
-      }
+    for (const [limit, names] of this.bucket.entriesOf([...costs.keys()], this.config.limits)) {
+      this.hasSettledHold ||= this.bucket.reserving.includes(limit as GateLimit);
+      if (this.waived?.includes(limit)) continue;
+      settling.costs.set(limit, sum(names.map((name) => costs.get(name) ?? 0)));
     }
     if (!isFirst) return settling.done;
     return (settling.done = this.inTurn(() => {
@@ -161,9 +162,9 @@ export class Charge {
     });
   }
 
-  /** Makes the request free for `limits`, whatever is settled later. Never fails. */
-  waive(limits: readonly Limit[]): MaybePromise<void> {
-    this.waived = limits;
+  /** Makes the request free for `free` and what they spill to, whatever is settled later. Never fails. */
+  waive(free: readonly Limit[]): MaybePromise<void> {
+    const limits = (this.waived = this.bucket.withSpills(free));
     this.settling = undefined;
     return this.whenCharged((it) =>
       this.config.limiter.refund(it, (limit) => limits.includes(limit)),
@@ -186,9 +187,12 @@ export class Charge {
     if (denial.reason === 'unavailable') return unavailable(secondsUntil(denial.waitMs, 0));
     const result = deniedResult(this.decision as Decision) as LimitResult;
     if (denial.reason === 'blocked') return blocked(result);
+    if (denial.reason === 'duplicate') return duplicate(result);
+    if (denial.reason === 'bad-id') return badId(result);
+    const left = leftInChain(this.decision as Decision, denial);
     const namesPlan = denial.reason === 'too-costly' || isQuota(result.input.limit);
     return after(namesPlan ? this.planFields(result) : {}, (plan) =>
-      limitReason(denial, result, plan),
+      limitReason(denial, result, plan, left),
     );
   }
 

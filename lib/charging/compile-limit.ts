@@ -15,6 +15,7 @@ import {
   isWhole,
 } from '../support/options';
 import type { Addresses } from './address';
+import { withImplied } from './implied-options';
 import { LIMIT_FIELDS, type Amount, type LimitOptions } from './limit-options';
 import { compileWindows, type LimitWindows } from './limit-windows';
 import type { Plans } from './plans';
@@ -41,10 +42,11 @@ export function isAmount(value: unknown): value is number {
   return isWhole(value) || value === Infinity;
 }
 
-export function compileLimit(name: string, options: LimitOptions, gate: LimitContext): GateLimit {
+export function compileLimit(name: string, given: LimitOptions, gate: LimitContext): GateLimit {
   checkName(name, "a limit's name");
   const where = `limit ${show(name)}`;
-  checkFields(options, [...LIMIT_FIELDS, 'whenStoreFails'], where);
+  checkFields(given, [...LIMIT_FIELDS, 'whenStoreFails'], where);
+  const options = withImplied(given, where);
   const { concurrent, burst, overage, key, shardBy, anonymous, code, unit } = options;
   const { shadow = false, spillTo, refundWhen, thresholds = [80, 100], whenStoreFails } = options;
   const max = concurrent ?? options.limit;
@@ -52,8 +54,11 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
   if (overage !== undefined) checkAmount(overage, `${where}: overage`, gate.plans);
   const { storedAs = name } = options;
   checkName(storedAs, `${where}: storedAs`);
-  const windows = compileWindows([gate.store.gateName, storedAs], options, where);
+  const apart = options.grants ? ['grants'] : options.once ? ['once'] : [];
+  const windows = compileWindows([gate.store.gateName, storedAs, ...apart], options, where);
   const { series } = windows;
+  const kind = options.once ? 'once' : windows.kind;
+  if (options.grants) gate.store.assertHas('inspect', `${where}: grants`);
   checkCallbacks({ key, shardBy, refundWhen }, `${where}: `);
   if (whenStoreFails !== undefined) {
     checkChoice(whenStoreFails, WHEN_STORE_FAILS, `${where}: whenStoreFails`);
@@ -90,8 +95,8 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
     assertOption(fits, where, `at most ${maxCount}, which is all that this store can count`, most);
   }
   if (series.algorithm !== 'calendar') gate.store.followStoreClock();
-  const isQuota = windows.kind === 'quota' || windows.kind === 'lifetime';
-  const isBilled = windows.kind === 'lifetime' || (options.keep ?? overage) !== undefined;
+  const isQuota = kind === 'quota' || kind === 'lifetime';
+  const isBilled = kind === 'lifetime' || (options.keep ?? overage) !== undefined;
   if (isBilled && gate.store.isDefaultStore) {
     const problem = `${where} is billed, so its counts must outlive the process`;
     const fix =
@@ -102,12 +107,13 @@ export function compileLimit(name: string, options: LimitOptions, gate: LimitCon
     ...windows,
     name,
     storedAs,
-    options,
+    kind,
+    options: given,
     isShadow: shadow,
     unit: unit?.toLowerCase(),
     needsPlan: [max, burst, overage].some(isRecord),
     amountsByPlan,
-    code: code ?? defaultCode(windows.kind, series.period),
+    code: code ?? defaultCode(kind, series.period),
     spillTo,
     records: recordsOf(
       options,
@@ -185,6 +191,7 @@ function amountFor(amount: Amount | undefined, plan: string): number | undefined
 function defaultCode(kind: Limit['kind'], period: Period): string {
   if (kind === 'rate') return 'rate_limited';
   if (kind === 'concurrent') return 'too_many_concurrent';
+  if (kind === 'once') return 'duplicate_request';
   if (kind === 'lifetime') return 'credits_exhausted';
   if (typeof period === 'string') return `${period}ly_quota_exceeded`;
   return period === DAY_MS ? 'daily_quota_exceeded' : 'quota_exceeded';

@@ -21,9 +21,13 @@ export type Cost<LimitName extends string = string> = OneCost | AmountsByLimit<L
 
 const COST_FORM = 'a whole number from 0 to 2^53 - 1';
 
-/** A concurrency limit has no cost: a request holds one slot. */
+/** A concurrency limit gives each request one slot, and a `once` limit one use of its id. */
+export function hasCost({ kind }: Limit): boolean {
+  return kind !== 'concurrent' && kind !== 'once';
+}
+
 export function namesWithCost(limits: ReadonlyMap<string, Limit>): string[] {
-  return [...limits.values()].filter(({ kind }) => kind !== 'concurrent').map(({ name }) => name);
+  return [...limits.values()].filter(hasCost).map(({ name }) => name);
 }
 
 export function checkCost(cost: Cost, names: readonly string[], option: string): void {
@@ -56,25 +60,39 @@ function badSettle(problem: string): Error {
   return codedError('QUOTAGATE_BAD_COST', `settle ${problem}`);
 }
 
-/**
- * Which of `names` gives `limit` its amount: its own name, or else the first that is further down
- * its chain or has its unit.
- */
+/** Which of `names` gives `limit` its amount: its own name, or else the first that has its unit. */
 export function nameFor(
   limit: Limit,
   names: readonly string[],
   limits: ReadonlyMap<string, Limit>,
 ): string | undefined {
   if (names.includes(limit.name)) return limit.name;
-  const spillsTo = (from: Limit | undefined, name: string): boolean =>
-    from?.spillTo !== undefined &&
-    (from.spillTo === name || spillsTo(limits.get(from.spillTo), name));
-  return names.find(
-    (name) => spillsTo(limit, name) || (limit.unit && limit.unit === limits.get(name)?.unit),
-  );
+  return names.find((name) => limit.unit && limit.unit === limits.get(name)?.unit);
 }
 
-/** Asks for one amount, and gives it to the inputs at `places`. */
+/**
+ * Where amounts that are given by name enter a chain: for each such limit, the names whose sum it gets.
+ * If any limit of the chain is named, so is its first, for an amount of 0 if need be. If none is, the first
+ * gets all that is named for another chain of its unit.
+ */
+export function entriesByName(
+  chain: readonly Limit[],
+  names: readonly string[],
+  limits: ReadonlyMap<string, Limit>,
+): Map<Limit, string[]> {
+  const [first] = chain;
+  const named = chain.filter(({ name }) => names.includes(name));
+  if (named.length > 0) {
+    return new Map([[first, []], ...named.map((it): [Limit, string[]] => [it, [it.name]])]);
+  }
+  const source = nameFor(first, names, limits);
+  if (source === undefined) return new Map();
+  const leadsTo = (from: string | undefined, to: string): boolean =>
+    from !== undefined && (from === to || leadsTo(limits.get(from)?.spillTo, to));
+  return new Map([[first, names.filter((it) => leadsTo(source, it) || leadsTo(it, source))]]);
+}
+
+/** Asks for one amount, and adds it to the inputs at `places`. */
 export function amountLookup(field: 'cost' | 'reserve', value: OneCost, places: number[]): Lookup {
   return {
     ask: typeof value === 'number' ? () => value : (req) => value(req),
@@ -82,7 +100,7 @@ export function amountLookup(field: 'cost' | 'reserve', value: OneCost, places: 
       if (!isWhole(answer)) {
         throw codedError('QUOTAGATE_BAD_COST', `${field} gave ${show(answer)}, not ${COST_FORM}`);
       }
-      for (const i of places) inputs[i][field] = answer;
+      for (const i of places) inputs[i][field] += answer;
     },
   };
 }

@@ -10,7 +10,6 @@ import {
   hasEntries,
   isRecord,
 } from '../support/options';
-import type { Addresses } from './address';
 import { Bucket } from './bucket';
 import { checkChains, withChains } from './chains';
 import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
@@ -26,6 +25,8 @@ export type LimitsOptions<LimitName extends string, Plan extends string> =
       limit?: undefined;
       per?: undefined;
       concurrent?: undefined;
+      grants?: undefined;
+      once?: undefined;
       // All other fields but `key` are invalid here too, but forbidding them would leave `req`
       // untyped after a spread.
     } & LimitFields<Plan>)
@@ -95,7 +96,7 @@ export function compileLimits(
 
 export function compileBuckets(
   limits: ReadonlyMap<string, GateLimit>,
-  addresses: Addresses,
+  gate: LimitContext,
   buckets: CountingOptions['buckets'] = { default: [...limits.keys()] },
 ): Map<string, Bucket> {
   assertOption(hasEntries(buckets), 'buckets', "an object of lists of limits' names", buckets);
@@ -105,7 +106,7 @@ export function compileBuckets(
       const where = `bucket ${show(bucket)}`;
       assertOption(areNames(names), where, "a list of different limits' names", names);
       const members = names.map((name) => chosenFrom(limits, name, `a limit in ${where}`));
-      return [bucket, new Bucket(bucket, withChains(members, limits, where), addresses)];
+      return [bucket, new Bucket(bucket, withChains(members, limits, where), gate)];
     }),
   );
 }

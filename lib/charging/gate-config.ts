@@ -65,7 +65,7 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
   const context = { store, plans, addresses: addressesFor(options) };
   const limits = compileLimits(options, context);
   checkStoredNames([...limits.values()]);
-  const buckets = compileBuckets(limits, context.addresses, options.buckets);
+  const buckets = compileBuckets(limits, context, options.buckets);
   const limiter = new Limiter(store);
   return {
     ...context,

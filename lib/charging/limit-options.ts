@@ -4,13 +4,14 @@ import type { Duration } from '../counters/period';
 import type { WhenStoreFails } from '../stores/store-options';
 import type { MaybePromise } from '../support/async';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
+import type { Grant } from './grants';
 import type { KeyAnswer } from './keys';
 
 /** A whole number or `Infinity`; one for each plan; or a function of the request. */
 export type Amount<Plan extends string = string> =
   number | Callback<number> | ([Plan] extends [never] ? never : Readonly<Record<Plan, number>>);
 
-/** A limit on what is spent in a window, or on how many requests run at once. */
+/** A limit on what is spent in a window or from grants, on how many requests run at once, or on repeats. */
 export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
   (
     | {
@@ -23,12 +24,33 @@ export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
          */
         per: Duration | 'week' | 'month' | 'year' | 'lifetime';
         concurrent?: undefined;
+        grants?: undefined;
+        once?: undefined;
       }
     | {
         /** How many of a caller's requests may be under way at once. Each holds one slot. */
         concurrent: Amount<Plan>;
         limit?: undefined;
         per?: undefined;
+        grants?: undefined;
+        once?: undefined;
+      }
+    | {
+        /** The caller's grants, up to 50 live ones. The one that expires first is spent first. */
+        grants: Callback<readonly Grant[]>;
+        limit?: undefined;
+        per?: undefined;
+        concurrent?: undefined;
+        once?: undefined;
+      }
+    | {
+        /** The request's id, if it has one. A repeat of an id gets a free 409. */
+        once: Callback<KeyAnswer>;
+        /** For how long after its first use an id is a repeat. Default: `'24h'`. */
+        per?: Duration | 'week';
+        limit?: undefined;
+        concurrent?: undefined;
+        grants?: undefined;
       }
   );
 
@@ -57,7 +79,7 @@ export interface LimitFields<Plan extends string = string> {
   unit?: string;
   /** The name of the limit that takes what this one has no room for. */
   spillTo?: string;
-  /** Asked when the answer leaves. If it gives true, the request costs this limit nothing. */
+  /** Asked when the answer leaves. If it gives true, this limit and its chain hand the request's cost back. */
   refundWhen?(req: GateRequest, res: GateResponse): MaybePromise<boolean>;
   /** The percentages of a quota at which `threshold` is emitted. Default: `[80, 100]`. */
   thresholds?: readonly number[];
@@ -81,6 +103,8 @@ export const LIMIT_FIELDS = [
   'limit',
   'per',
   'concurrent',
+  'grants',
+  'once',
   'key',
   'anonymous',
   'code',

@@ -4,6 +4,7 @@ import type { LimitResult } from '../limiter/limit';
 import { capOf } from '../limiter/usage';
 import { secondsUntil } from '../counters/period';
 import type { GateRequest } from '../support/callback';
+import { MAX_ID_LENGTH } from './lookups';
 import type { Plans } from './plans';
 import { rfc3339 } from '../counters/instant';
 
@@ -37,21 +38,41 @@ export function blocked({ input }: LimitResult): RefusalReason {
   return { ...reason, message: `This caller is blocked until ${until}.`, until };
 }
 
-/** A figure that is unknown, because the store is down, is left out. */
+export function duplicate({ input: { limit } }: LimitResult): RefusalReason {
+  const message =
+    'A request with this id has been accepted already. This one was not run or charged.';
+  return { status: 409, error: limit.code, message, limit_name: limit.name };
+}
+
+export function badId({ input: { limit } }: LimitResult): RefusalReason {
+  const message = `The request's id must be text of up to ${MAX_ID_LENGTH} characters, or a number.`;
+  return { status: 400, error: 'invalid_idempotency_key', message, limit_name: limit.name };
+}
+
+/**
+ * A figure that is unknown, because the store is down, is left out.
+ *
+ * @param remaining What the limit's chain has left, if it has one.
+ */
 export function limitReason(
   denial: Shortage,
   result: LimitResult,
   { plan, upgrade_hint }: PlanFields,
+  remaining: number | undefined,
 ): RefusalReason {
   const { input, capacity: limit, resetMs } = result;
   const { name: limit_name, code: error, kind, unit } = input.limit;
   const { cost } = denial;
   const waitSec = secondsUntil(denial.waitMs, 0);
   const used = result.isKnown ? result.used : undefined;
-  const cap = capOf(result);
-  const whole = `${cap ?? limit}${unit ? ` ${unit}` : ''}`;
-  const spent = used === undefined ? `the limit is ${whole}` : `${used} of ${whole} used`;
-  const figures = { limit_name, plan, limit, cap };
+  // Usage from before a downgrade is no overage, so there it is the quota that has been passed.
+  const isOverage = result.used <= limit || (result.included ?? limit) < result.used;
+  const cap = isOverage ? capOf(result) : undefined;
+  const inUnits = (amount: number): string => `${amount}${unit ? ` ${unit}` : ''}`;
+  const whole = inUnits(cap ?? limit);
+  const inAll = remaining === undefined ? '' : `, and ${inUnits(remaining)} left in all`;
+  const spent = used === undefined ? `the limit is ${whole}` : `${used} of ${whole} used${inAll}`;
+  const figures = { limit_name, plan, limit, cap, remaining };
   if (denial.reason === 'reserved') {
     const message =
       'Other requests have reserved the room that is left. Try again when one has ended.';

@@ -1,13 +1,16 @@
+import { digest } from '../counters/counter';
 import { INSTANT_FORMS, parseInstant } from '../counters/instant';
 import { TimeZone } from '../counters/time-zone';
 import type { LimitInput } from '../limiter/limit';
 import { isThenable, type MaybePromise } from '../support/async';
 import type { Callback, GateRequest } from '../support/callback';
 import { codedError, show } from '../support/errors';
-import type { Addresses } from './address';
-import { isAmount, type GateLimit } from './compile-limit';
-import { isNothing, keyOf, withAuthHint } from './keys';
+import { isAmount, type GateLimit, type LimitContext } from './compile-limit';
+import { liveGrants } from './grants';
+import { callerOf, isNothing, keyOf, withAuthHint } from './keys';
 import { ZONE_FORM } from './limit-windows';
+
+export const MAX_ID_LENGTH = 255;
 
 /** Asks one of the app's callbacks, and puts its answer among the inputs. */
 export interface Lookup {
@@ -37,8 +40,13 @@ export function lookUp(
 }
 
 /** Whose counter `limit` uses, and how much it allows. Its input is at `index`. */
-export function limitLookups(limit: GateLimit, index: number, addresses: Addresses): Lookup[] {
-  const { key, shardBy, concurrent, burst, overage, timeZone, anchor } = limit.options;
+export function limitLookups(
+  limit: GateLimit,
+  index: number,
+  { addresses, store }: LimitContext,
+): Lookup[] {
+  const { key, shardBy, concurrent, burst, overage, timeZone, anchor, grants, once } =
+    limit.options;
   const max = concurrent ?? limit.options.limit;
   const where = `limit ${show(limit.name)}`;
   const fix =
@@ -57,8 +65,8 @@ export function limitLookups(limit: GateLimit, index: number, addresses: Address
     },
   };
   /**
-   * Skips the callback for an anonymous caller, who is sharded by address and has no zone or
-   * anchor.
+   * Skips the callback for an anonymous caller, who is sharded by address and has no zone,
+   * anchor or grants.
    */
   const callerLookup = (
     given: Callback<unknown>,
@@ -79,6 +87,8 @@ export function limitLookups(limit: GateLimit, index: number, addresses: Address
     );
   const badAnchor = (what: string): Error =>
     codedError('QUOTAGATE_BAD_ANCHOR', `anchor of ${where} ${what}; it must give ${INSTANT_FORMS}`);
+  const badGrants = (what: string): Error =>
+    codedError('QUOTAGATE_BAD_GRANT', `grants of ${where} ${what}`);
   const amountLookup = (field: 'max' | 'burst' | 'overage', ask: Callback<number>): Lookup => ({
     ask: (req) => ask(req),
     take(answer, inputs) {
@@ -104,5 +114,25 @@ export function limitLookups(limit: GateLimit, index: number, addresses: Address
         input.anchorMs = parseInstant(answer);
         if (input.anchorMs === undefined) throw badAnchor(`gave ${show(answer)}`);
       }),
+    grants !== undefined &&
+      callerLookup(grants, badGrants, (answer, input) => {
+        input.grants = liveGrants(answer, store.now(), badGrants);
+      }),
+    once !== undefined && idLookup(once, index),
   ].filter((lookup) => lookup !== false);
+}
+
+/** A request with an id takes that id's one token. A request without one costs the limit nothing. */
+function idLookup(once: Callback<unknown>, index: number): Lookup {
+  return {
+    ask: (req) => once(req),
+    take(answer, inputs) {
+      if (isNothing(answer) || answer === false) return;
+      const id = callerOf(answer);
+      const input = inputs[index];
+      if (id === undefined || id.length > MAX_ID_LENGTH) return void (input.hasBadId = true);
+      input.keyPrefix = `${digest(id).slice(0, 32)}:`;
+      input.cost = 1;
+    },
+  };
 }

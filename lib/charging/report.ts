@@ -5,6 +5,7 @@ import type { GateRequest } from '../support/callback';
 import { show, warn } from '../support/errors';
 import type { Refusal } from '../support/refusal';
 import type { Charge } from './charge';
+import { hasCost } from './cost';
 import type { Outcome } from './events';
 import type { GateConfig } from './gate-config';
 import { limitEvent } from './report-change';
@@ -29,11 +30,12 @@ export function reportOutcomes(charge: Charge): void {
   if (config.events.listeners.decided.length === 0 || charge.isReported) return;
   charge.isReported = true;
   for (const chain of decision?.chains ?? []) {
-    for (const result of chain.results) {
+    for (const result of chain.resultsByLimit) {
       const outcome = outcomeOf(charge, chain, result);
       if (outcome === undefined) continue;
-      const { input, cost } = result;
+      const { input } = result;
       const { name: limit } = input.limit;
+      const cost = hasCost(input.limit) ? result.cost : 0;
       config.events.emit('decided', {
         req,
         bucket: bucket.name,
@@ -51,8 +53,8 @@ const warnedGates = new WeakSet<object>();
 /** A success that reserved room and settled nothing is billed nothing, which is seldom meant. */
 export function warnIfUnsettled(charge: Charge): void {
   const { bucket, config, decision, hasSettledHold, isRefunded, waived } = charge;
-  const place = bucket.reservers.find((i) => decision?.results[i].input.reserve);
-  const reserving = bucket.limits[place ?? -1];
+  const reserving = decision?.results.find(({ input }) => hasCost(input.limit) && input.reserve > 0)
+    ?.input.limit;
   if (!reserving || hasSettledHold || isRefunded || waived || warnedGates.has(config)) return;
   warnedGates.add(config);
   const problem = `a request to bucket ${show(bucket.name)} reserved room on ${show(reserving.name)}`;

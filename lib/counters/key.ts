@@ -1,4 +1,4 @@
-import { digest } from './counter';
+import { digest, isPlainKey } from './counter';
 
 /** A longer key is kept only as a hash. */
 export const MAX_KEY_LENGTH = 100;
@@ -8,4 +8,9 @@ export const HASH_MARK = '#';
 export function boundedKey(key: string): string {
   const isPlain = key.length <= MAX_KEY_LENGTH && key[0] !== HASH_MARK;
   return isPlain ? key : HASH_MARK + digest(key);
+}
+
+/** The key as it follows a prefix. An unusual one is hashed alone, so that the prefix can still be read. */
+export function prefixableKey(key: string): string {
+  return isPlainKey(key) ? boundedKey(key) : HASH_MARK + digest(key);
 }

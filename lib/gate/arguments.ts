@@ -54,7 +54,7 @@ export async function inputsOf(
   planRank = 0,
 ): Promise<LimitInput[]> {
   if (!isRecord(given)) return inputsOfKey(config, limit, given);
-  return new Bucket('', [limit], config.addresses).resolve(asRequest(given), planRank);
+  return new Bucket('', [limit], config).resolve(asRequest(given), planRank);
 }
 
 export function instantOf(given: unknown, option: string): number | undefined {

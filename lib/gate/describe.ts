@@ -3,6 +3,7 @@ import { parseMaxWait } from '../charging/bucket-selector';
 import { FAMILIES } from '../charging/header-format';
 import type { Cost } from '../charging/cost';
 import type { GateLimit } from '../charging/compile-limit';
+import { withImplied } from '../charging/implied-options';
 import { DEFAULT_LEASE } from '../charging/limit-windows';
 import type { Amount } from '../charging/limit-options';
 import { describeSchemas, type SchemaDescription } from '../schemas/describe-schema';
@@ -30,7 +31,7 @@ export interface GateDescription {
 export type Quantity = number | 'unlimited' | 'varies';
 
 export interface LimitDescription {
-  kind: 'rate' | 'quota' | 'concurrent';
+  kind: 'rate' | 'quota' | 'concurrent' | 'once';
   /** Of a concurrency limit, its slots. */
   limit: Quantity | Record<string, Quantity>;
   burst?: Quantity | Record<string, Quantity>;
@@ -38,6 +39,8 @@ export interface LimitDescription {
   /** A concurrency limit has `lease` instead. */
   per?: string;
   lease?: string;
+  /** Whether the limit is the sum of each caller's grants. */
+  grants?: true;
   /** An IANA name, or `'varies'`. */
   timeZone?: string;
   /** Whether each caller's periods count from an anchor. */
@@ -79,11 +82,15 @@ export interface Additions {
 export function describeGate(gate: RouteContext, added: Additions): GateDescription {
   const { config } = gate;
   const describeLimit = (limit: GateLimit): LimitDescription => {
-    const { options, series } = limit;
+    const { series } = limit;
+    const options = withImplied(limit.options, limit.name);
     const byKey = options.anonymous ? 'key or address' : 'key';
     return {
       kind: limit.kind === 'lifetime' ? 'quota' : limit.kind,
-      limit: quantities(options.concurrent ?? options.limit),
+      limit: options.grants
+        ? 'varies'
+        : quantities((options.concurrent ?? options.limit) as Amount),
+      grants: options.grants && true,
       burst: options.burst === undefined ? undefined : quantities(options.burst),
       overage: options.overage === undefined ? undefined : quantities(options.overage),
       per: textOf(options.per),

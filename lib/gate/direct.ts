@@ -18,6 +18,7 @@ import { assertOption, checkFields } from '../support/options';
 import type { Refusal } from '../support/refusal';
 import { asRequest, instantOf } from './arguments';
 import type { ChargeOptions, DirectCharge, Gate } from './gate';
+import { UsageNesting } from './usage-nesting';
 
 /** The calls that work on a gate's counters directly, with no response to answer. */
 export function directCalls(
@@ -40,13 +41,14 @@ export function directCalls(
     );
     return new BucketSelector(config, { bucket, cost, reserve, maxWait }, 'gate.charge(): ');
   };
+  const nesting = new UsageNesting();
   const usual = selectorFor({});
-  const limits = [...config.limits.values()];
-  const present = new Bucket('', limits, config.addresses);
+  const limits = [...config.limits.values()].filter(({ kind }) => kind !== 'once');
+  const present = new Bucket('', limits, config);
   const past = new Bucket(
     '',
     limits.filter((it) => hasHistory(it, it.series)),
-    config.addresses,
+    config,
   );
 
   return {
@@ -62,12 +64,12 @@ export function directCalls(
         req,
         (isThenable(selecting) ? await selecting : selecting) as Bucket,
       );
-      const { maxWaitMs, reservers } = charge.bucket;
+      const { maxWaitMs, reserving } = charge.bucket;
       const signal = options?.signal;
       signal?.throwIfAborted();
       await charge.make(maxWaitMs ? waitOptionsOf(maxWaitMs, signal) : undefined);
       // The cost of a charge that reserves is known only when it is released.
-      if (reservers.length === 0 || !charge.isAdmitted) reportOutcomes(charge);
+      if (reserving.length === 0 || !charge.isAdmitted) reportOutcomes(charge);
       if (charge.isAdmitted) return handleOf(charge, undefined);
       signal?.throwIfAborted();
       const refusal = await buildRefusal(await charge.reason(), req, config.refusalOptions ?? {});
@@ -81,11 +83,14 @@ export function directCalls(
       if (atMs !== undefined && past.limits.length === 0) throw notKept(atMs);
       const charge = openCharge(config, asRequest(caller), atMs === undefined ? present : past);
       const errors: (Error & { code?: string })[] = [];
-      const inputs = await charge.resolveEach((error) => errors.push(error), atMs === undefined);
+      const inputs = await nesting.run(() =>
+        charge.resolveEach((error) => errors.push(error), atMs === undefined),
+      );
       const found = inputs.filter((input) => input !== undefined);
       // A caller may lack one limit's key. Any other failure would make the answer misleading.
       const unexpected = errors.find(({ code = '' }) => !/^QUOTAGATE_NO_(KEY|ADDRESS)$/.test(code));
-      if (unexpected || found.length === 0) throw unexpected ?? errors[0];
+      if (unexpected || (found.length === 0 && errors.length > 0)) throw unexpected ?? errors[0];
+      if (found.length === 0) return {};
       const results: readonly LimitResult[] =
         atMs === undefined
           ? (await config.limiter.read(present.chainsOf(inputs))).results

@@ -13,7 +13,7 @@ export async function keyOf(
   const { addresses } = config;
   if (isRecord(given)) {
     try {
-      return (await new Bucket('', [limit], addresses).resolve(asRequest(given)))[0].key;
+      return (await new Bucket('', [limit], config).resolve(asRequest(given)))[0].key;
     } catch (error) {
       if (/^QUOTAGATE_NO_(KEY|ADDRESS)$/.test((error as { code: string }).code)) return undefined;
       throw error;

@@ -82,7 +82,7 @@ export function quotagate(options: GateOptions): Gate {
       if (fields.spillTo !== undefined) throw optionError('a ceiling cannot have spillTo');
       const limit = compileLimit(name, fields, config);
       checkStoredNames([...config.limits.values(), ...added.ceilings.values(), limit]);
-      const buckets = new Map([[name, new Bucket(name, [limit], config.addresses)]]);
+      const buckets = new Map([[name, new Bucket(name, [limit], config)]]);
       const own: GateConfig = { ...config, kind: 'ceiling', buckets };
       const selector = new BucketSelector(
         own,

@@ -53,7 +53,7 @@ function askRefundWhen(state: RequestState, charge: Charge): MaybePromise<unknow
   let hasHungUp = false;
   whenClosed(res, () => (hasHungUp = true));
   if (hasHungUp) return undefined;
-  const limits = charge.bucket.payers.map((i) => charge.bucket.limits[i]);
+  const { limits } = charge.bucket;
   const ask = ({ options }: GateLimit): MaybePromise<unknown> =>
     callSafely('refundWhen', options.refundWhen, charge.req, res as GateResponse);
   return after(all(limits.map(ask)), (answers) => {
@@ -73,9 +73,9 @@ function reportWhenOver(res: ServerResponse, charge: Charge): void {
       () => reportOutcomes(charge),
     );
   whenClosed(res, () => {
-    const { reservers, limits } = charge.bucket;
-    if (res.writableEnded || reservers.length === 0 || !charge.isAdmitted) return report();
-    const timer = setTimeout(report, limits[reservers[0]].leaseMs).unref();
+    const { reserving } = charge.bucket;
+    if (res.writableEnded || reserving.length === 0 || !charge.isAdmitted) return report();
+    const timer = setTimeout(report, reserving[0].leaseMs).unref();
     beforeEnd(res, () => (clearTimeout(timer), report()));
   });
 }

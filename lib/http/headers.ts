@@ -14,6 +14,7 @@ import type { GateState, RequestState } from './state';
 export function writeHeaders(state: RequestState): void {
   if (Reflect.get(state.res, 'headersSent')) return;
   prepareToExpose(state);
+  for (const name of state.chainHeaders?.splice(0) ?? []) state.res.removeHeader(name);
   const { gates } = state;
   let rate: LimitResult | undefined;
   let quota: LimitResult | undefined;
@@ -23,6 +24,7 @@ export function writeHeaders(state: RequestState): void {
     const { charge, format } = gates[g];
     if (charge === undefined || isSilent(gates[g])) continue;
     const results = charge.shown;
+    if (results !== charge.decision?.results) state.chainHeaders ??= [];
     for (let i = 0; i < results.length; i++) {
       const result = results[i];
       const { kind, unit, isShadow } = result.input.limit;
@@ -37,7 +39,7 @@ export function writeHeaders(state: RequestState): void {
     }
   }
   if (rate) writeLimit(state, rate);
-  if (bucket) setHeader(state, 'X-RateLimit-Bucket', bucket);
+  if (bucket) setUsageHeader(state, 'X-RateLimit-Bucket', bucket);
   if (quota) writeLimit(state, quota);
   if (hasOthers) writeOthers(state);
 }
@@ -68,10 +70,10 @@ function writeOthers(state: RequestState): void {
     }
   }
   for (const result of byUnit.values()) writeLimit(state, result);
-  for (const [name, value] of draft6Headers(draft6, nowMs)) setHeader(state, name, value);
+  for (const [name, value] of draft6Headers(draft6, nowMs)) setUsageHeader(state, name, value);
   if (ietf.length === 0) return;
-  setHeader(state, 'RateLimit-Policy', ietf.map(([policy]) => policy).join(', '));
-  setHeader(state, 'RateLimit', ietf.map(([, standing]) => standing).join(', '));
+  setUsageHeader(state, 'RateLimit-Policy', ietf.map(([policy]) => policy).join(', '));
+  setUsageHeader(state, 'RateLimit', ietf.map(([, standing]) => standing).join(', '));
 }
 
 /** A ceiling is silent until it refuses. */
@@ -85,21 +87,26 @@ export function setHeader({ res, exposed }: RequestState, name: string, value: s
   exposed?.add(name);
 }
 
+function setUsageHeader(state: RequestState, name: string, value: string): void {
+  setHeader(state, name, value);
+  state.chainHeaders?.push(name);
+}
+
 function writeLimit(state: RequestState, result: LimitResult): void {
   const { input, capacity, used, remaining, resetMs } = result;
   const isRate = !isQuota(input.limit);
   const names = headerNames(!isRate, input.limit.unit);
-  setHeader(state, names[0], `${capacity}`);
-  setHeader(state, names[1], `${isRate ? remaining : used}`);
+  setUsageHeader(state, names[0], `${capacity}`);
+  setUsageHeader(state, names[1], `${isRate ? remaining : used}`);
   if (!resets(input.limit)) return;
-  setHeader(state, names[2], isRate ? `${Math.ceil(resetMs / 1000)}` : rfc3339(resetMs));
+  setUsageHeader(state, names[2], isRate ? `${Math.ceil(resetMs / 1000)}` : rfc3339(resetMs));
 }
 
 function writeCustom(state: RequestState, results: LimitResult[], family: HeadersFromUsage): void {
   const usage = usageOfResults(results);
   const write = (): void => {
     for (const [name, value] of Object.entries(family(usage, forCallback(state.req)))) {
-      if (value !== undefined) setHeader(state, name, String(value));
+      if (value !== undefined) setUsageHeader(state, name, String(value));
     }
   };
   attempt(write, (error) => warnOfCallback(family, 'a headers function', error));

@@ -59,6 +59,8 @@ export class RequestState {
   input: Partial<Record<Part, unknown>> | undefined = undefined;
   /** An upload has passed its cap and is being refused, so no gate may pass the request on. */
   isAborted = false;
+  /** The usage headers last written, kept only where another limit of a chain may have to replace them. */
+  chainHeaders: string[] | undefined = undefined;
   /** The headers written so far, kept only where a browser may need to be allowed to read them. */
   exposed: Set<string> | undefined = undefined;
 

@@ -6,7 +6,7 @@ import { ceilingOf, counterOf, windowOf } from './counters';
 import { newHolder } from './holder';
 import { Ledger, type Part } from './ledger';
 import type { Limit, LimitInput, LimitResult } from './limit';
-import { resultOf, without } from './results';
+import { resultOf, sumOfGrants, without } from './results';
 
 /** What one call to the store asks of a chain. Each list has what enters at each member. */
 export interface Step {
@@ -20,7 +20,7 @@ export type CostsByLimit = ReadonlyMap<Limit, number>;
 
 /**
  * The limits that one cost fills in order, and all that one charge has of them. A limit that stands
- * alone is a chain of one.
+ * alone is a chain of one. A limit with grants has a member for each.
  */
 export class Chain {
   /** One for each member, as of the last answer from the store. */
@@ -37,6 +37,17 @@ export class Chain {
 
   get limit(): Limit {
     return this.members[0].limit;
+  }
+
+  /** `results`, with one sum for all of a limit's grants. */
+  get resultsByLimit(): readonly LimitResult[] {
+    const { results } = this;
+    if (results.every(({ input }) => input.grants === undefined)) return results;
+    return results.flatMap((result, i) => {
+      const { grants, limit } = result.input;
+      if (grants === undefined) return result;
+      return this.isEntry(i) ? sumOfGrants(results.filter((it) => it.input.limit === limit)) : [];
+    });
   }
 
   /** A shadow limit would have refused the charge. */
@@ -67,7 +78,9 @@ export class Chain {
   /** The step that adds whatever `trueCosts` are higher by, and shrinks the hold by as much. */
   stepToTrueCosts(trueCosts: CostsByLimit): Step {
     const costs = this.members.map(({ limit }, i) =>
-      this.wouldRefuse ? 0 : Math.max(0, (trueCosts.get(limit) ?? 0) - this.ledger.totalAt(i)),
+      this.wouldRefuse || !this.isEntry(i)
+        ? 0
+        : Math.max(0, (trueCosts.get(limit) ?? 0) - this.ledger.totalAt(i)),
     );
     const weights = this.weights?.map((weight, i) => Math.max(0, weight - costs[i]));
     return { costs, weights: sum(costs) > 0 ? weights : undefined };
@@ -170,6 +183,11 @@ export class Chain {
     });
     this.weights = undefined;
     return counters;
+  }
+
+  /** A limit's cost enters at the first of its members. */
+  private isEntry(index: number): boolean {
+    return this.members[index].limit !== this.members[index - 1]?.limit;
   }
 
   /** Writes an admitted step in the ledger, and gives what each member has gained. */

@@ -1,6 +1,6 @@
 // From the limiter's inputs to the store's counters.
 import { isPlainKey, type Counter, type PeriodRecord, type Window } from '../counters/counter';
-import { boundedKey, MAX_KEY_LENGTH } from '../counters/key';
+import { boundedKey, MAX_KEY_LENGTH, prefixableKey } from '../counters/key';
 import type { LimitInput } from './limit';
 
 export function capacityOf({ max, burst }: LimitInput): number {
@@ -30,8 +30,8 @@ export function counterOf(
   holder?: string,
   weight = 0,
 ): Counter {
-  const { max, shard, anchorMs } = input;
-  const { records, outage } = input.limit;
+  const { max, shard } = input;
+  const { records, outage, kind } = input.limit;
   const { holds } = input.series;
   const isBucket = window.algorithm === 'token-bucket';
   const isBottomless = isBucket && max === Infinity;
@@ -40,13 +40,13 @@ export function counterOf(
   const key = boundedKey(input.key);
   return {
     window,
-    key: anchorMs === undefined ? key : `${Math.floor(anchorMs / 1000)}:${key}`,
+    key: counterKey(input, key),
     cost: isSlot ? weight : isBottomless ? 0 : cost,
     limit,
     refill: isBucket && !isBottomless ? max : 0,
     shard: shard === null ? undefined : (shard ?? key),
     holder: isSlot ? holder : undefined,
-    isUnshareable: outage.isBilled,
+    isUnshareable: outage.isBilled || kind === 'once',
     spills,
     hold: holds && { window: holds, holder, weight },
     period: records === 'none' ? undefined : recordOf(input, window, key),
@@ -56,6 +56,11 @@ export function counterOf(
 }
 
 /** @param bounded The input's key after `boundedKey`. */
+function counterKey({ key, keyPrefix, anchorMs }: LimitInput, bounded: string): string {
+  if (anchorMs !== undefined) return `${Math.floor(anchorMs / 1000)}:${bounded}`;
+  return keyPrefix === undefined ? bounded : keyPrefix + prefixableKey(key);
+}
+
 function recordOf(input: LimitInput, window: Window, bounded: string): PeriodRecord | undefined {
   const { key, limit } = input;
   const isHashed = key.length <= MAX_KEY_LENGTH && (bounded !== key || !isPlainKey(key));

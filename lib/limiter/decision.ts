@@ -7,6 +7,8 @@ export interface Shortage {
   /** `'reserved'`: it would fit, but for others' holds. */
   readonly reason: 'exhausted' | 'reserved' | 'too-costly';
   readonly limit: Limit;
+  /** The place in the limit's chain at which `cost` enters. */
+  readonly entry: number;
   /** What was asked of the limit, or of its chain. */
   readonly cost: number;
   /** Until there is room. 0 if that depends on other requests, and `Infinity` for never. */
@@ -17,6 +19,8 @@ export interface Shortage {
 export type Denial =
   | Shortage
   | { readonly reason: 'blocked'; readonly limit: Limit }
+  | { readonly reason: 'duplicate'; readonly limit: Limit }
+  | { readonly reason: 'bad-id'; readonly limit: Limit }
   | { readonly reason: 'unavailable'; readonly limit?: undefined; readonly waitMs: number };
 
 /** What came of a charge, a change to one, or a read. */
@@ -40,8 +44,8 @@ export function decisionOf(
   stored?: StoreDecision,
   refunding?: PromiseLike<unknown>,
 ): Decision {
-  let { results } = chains[0];
-  for (let i = 1; i < chains.length; i++) results = results.concat(chains[i].results);
+  let results = chains[0].resultsByLimit;
+  for (let i = 1; i < chains.length; i++) results = results.concat(chains[i].resultsByLimit);
   return { nowMs, chains, results, denial, stored, refunding };
 }
 

@@ -1,7 +1,7 @@
 import type { StoreDecision } from '../stores/gate-store';
 import { sum, type Chain, type Step } from './chain';
 import { ceilingOf } from './counters';
-import type { Denial, Shortage } from './decision';
+import type { Decision, Denial, Shortage } from './decision';
 import type { LimitResult } from './limit';
 import { fallsToMs } from './results';
 
@@ -13,20 +13,34 @@ export function denialOf(
   nowMs: number,
 ): Denial {
   if (stored.isUnavailable) return { reason: 'unavailable', waitMs: 1000 };
+  const duplicate = duplicateIn(chains);
+  if (duplicate) return duplicate;
   let longest: Shortage | undefined;
   chains.forEach(({ results, weights: held }, k) => {
     const { costs, weights } = steps[k];
     // What enters at a member can use only the room from there on.
     let cost = sum(costs) + sum(weights);
     for (let entry = 0; entry < results.length && cost > 0; entry++) {
-      const shortage = shortageOf(results.slice(entry), cost, sum(held?.slice(entry)), nowMs);
+      const shortage = shortageOf(
+        results.slice(entry),
+        entry,
+        cost,
+        sum(held?.slice(entry)),
+        nowMs,
+      );
       if (shortage && shortage.waitMs >= (longest?.waitMs ?? 0)) longest = shortage;
       cost -= costs[entry] + (weights?.[entry] ?? 0);
     }
   });
   if (longest) return longest;
   if (!stored.full) {
-    return { reason: 'exhausted', limit: chains[0].limit, cost: sum(steps[0].costs), waitMs: 0 };
+    return {
+      reason: 'exhausted',
+      limit: chains[0].limit,
+      entry: 0,
+      cost: sum(steps[0].costs),
+      waitMs: 0,
+    };
   }
   const firstEndMs = Math.min(...chains.map(({ results }) => results[0].window.endMs));
   return { reason: 'unavailable', waitMs: Math.min(60_000, firstEndMs - nowMs) };
@@ -41,27 +55,52 @@ export function certainDenial(chains: readonly Chain[]): Denial | undefined {
     for (let i = members.length - 1; i >= 0; i--) {
       const member = members[i];
       if (member.blockedUntilMs !== undefined) return { reason: 'blocked', limit: member.limit };
+      if (member.hasBadId) return { reason: 'bad-id', limit: member.limit };
       cost += member.cost + member.reserve;
       ceiling += ceilingOf(member);
       if (cost <= ceiling) continue;
       const limit = last.kind === 'lifetime' ? last : member.limit;
-      tooCostly ??= { reason: 'too-costly', limit, cost, waitMs: Infinity };
+      tooCostly ??= { reason: 'too-costly', limit, entry: i, cost, waitMs: Infinity };
     }
   }
   return tooCostly;
 }
 
+/** The refusal of a request whose id another has used. It comes before any lack of room. */
+export function duplicateIn(chains: readonly Chain[]): Denial | undefined {
+  for (const { limit, results } of chains) {
+    const [{ input, used, cost }] = results;
+    if (limit.kind === 'once' && input.cost > cost && used > 0) {
+      return { reason: 'duplicate', limit };
+    }
+  }
+  return undefined;
+}
+
+/** The room that a refused cost could have used, if that is in more than one count, and known. */
+export function leftInChain({ chains }: Decision, { limit, entry }: Shortage): number | undefined {
+  const { results = [] } = chains.find((it) => it.members.some((one) => one.limit === limit)) ?? {};
+  const usable = results.slice(entry);
+  if (usable.length < 2 || !usable.every(({ isKnown }) => isKnown)) return undefined;
+  return Math.max(0, sum(usable.map((result) => roomIn(result) - result.reserved)));
+}
+
+function roomIn({ input, used }: LimitResult): number {
+  return Math.max(0, ceilingOf(input) - used);
+}
+
 /** @param ownHold What the request itself has reserved of these limits. */
 function shortageOf(
   results: readonly LimitResult[],
+  entry: number,
   cost: number,
   ownHold: number,
   nowMs: number,
 ): Shortage | undefined {
-  const roomIn = ({ input, used }: LimitResult): number => Math.max(0, ceilingOf(input) - used);
   const exhausted = ({ input }: LimitResult, waitMs: number): Shortage => ({
     reason: 'exhausted',
     limit: input.limit,
+    entry,
     cost,
     waitMs,
   });

@@ -1,4 +1,5 @@
 import type { OutageRules, Tally, Window } from '../counters/counter';
+import type { LiveGrant } from '../counters/grant';
 import type { Series } from '../counters/series';
 import type { TimeZone } from '../counters/time-zone';
 
@@ -7,8 +8,8 @@ export interface Limit {
   readonly name: string;
   /** The name under which its counts and overrides are stored. */
   readonly storedAs: string;
-  /** A quota is per day or longer, and a rate is per anything shorter. */
-  readonly kind: 'rate' | 'quota' | 'lifetime' | 'concurrent';
+  /** A quota is per day or longer, and a rate is per anything shorter. Grants are for a lifetime. */
+  readonly kind: 'rate' | 'quota' | 'lifetime' | 'concurrent' | 'once';
   /** Counts as if enforced, but refuses nobody. */
   readonly isShadow: boolean;
   /** The `error` of its refusal. */
@@ -34,6 +35,12 @@ export interface LimitInput {
   /** The limit's windows, or those of its callers who have no key. */
   series: Series;
   key: string;
+  /** Sets the counter apart from the key's others. It names a grant, or the id of a `once` limit. */
+  keyPrefix: string | undefined;
+  /** A `once` limit was given an id that it cannot use. */
+  hasBadId: boolean;
+  /** Of a limit with `grants`: those that are live. As a member of a chain, it has only its own. */
+  grants: readonly LiveGrant[] | undefined;
   /** What places the counter in a partitioned store, if not the key. In a reset, `null` is unknown. */
   shard: string | null | undefined;
   timeZone: TimeZone | undefined;
@@ -75,4 +82,6 @@ export interface LimitResult {
   readonly gained: number;
   /** A shadow limit would have refused the charge, and so counts none of it. */
   readonly wouldRefuse: boolean;
+  /** Of a limit with `grants`: the results of which this is the sum. */
+  readonly grants?: readonly LimitResult[];
 }

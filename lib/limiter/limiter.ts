@@ -5,7 +5,7 @@ import { after, all, isPromise, type MaybePromise } from '../support/async';
 import { asksNothing, sum, type Chain, type CostsByLimit, type Step } from './chain';
 import { counterOf, windowOf } from './counters';
 import { decisionOf, type Decision, type Denial } from './decision';
-import { certainDenial, denialOf } from './denial';
+import { certainDenial, denialOf, duplicateIn } from './denial';
 import { HeldLeases } from './held-leases';
 import type { Limit, LimitInput } from './limit';
 
@@ -34,7 +34,10 @@ export class Limiter {
 
   /** A refusal with the chains' present usage. Nothing is charged. */
   refuse(chains: readonly Chain[], denial: Denial): MaybePromise<Decision> {
-    return after(this.read(chains), (read) => ({ ...read, denial }));
+    return after(this.read(chains), (read) => ({
+      ...read,
+      denial: (denial.reason !== 'blocked' && duplicateIn(chains)) || denial,
+    }));
   }
 
   /** Gives an admitted charge the costs and reserves that its members now have, or refuses to. */

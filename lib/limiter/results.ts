@@ -57,6 +57,15 @@ export function without(
   return { ...result, tally, used, reserved, remaining, resetMs: fallsToMs(tally, window, 0) };
 }
 
+/** One result for a limit, from those of its grants. */
+export function sumOfGrants(grants: readonly LimitResult[]): LimitResult {
+  const total = { ...grants[0], grants, isKnown: grants.every(({ isKnown }) => isKnown) };
+  for (const field of ['capacity', 'used', 'reserved', 'remaining', 'cost', 'gained'] as const) {
+    total[field] = grants.reduce((sum, grant) => sum + grant[field], 0);
+  }
+  return total;
+}
+
 /** When no more than `target` is in use. A token bucket with a limit of 0 never refills. */
 export function fallsToMs(tally: Tally, window: Window, target: number): number {
   if (typeof tally === 'number') return window.endMs;

@@ -16,6 +16,14 @@ export interface LimitUsage {
   overage?: number;
   /** Of a limit with a finite `overage`: the most that can be used. */
   cap?: number;
+  /** Of a limit with `grants`: the live ones, in the order in which they are spent. */
+  grants?: GrantUsage[];
+}
+
+export interface GrantUsage extends Pick<LimitUsage, 'limit' | 'used' | 'remaining'> {
+  id: string;
+  /** In RFC 3339. Missing if it never expires. */
+  expires?: string;
 }
 
 /** By limit name. */
@@ -31,7 +39,20 @@ export function usageOfResult(result: LimitResult): LimitUsage {
   if (input.limit.showsReserved || reserved > 0) usage.reserved = reserved;
   if (input.overage !== undefined) usage.overage = Math.max(0, used - included);
   if (capOf(result) !== undefined) usage.cap = capOf(result);
+  if (result.grants) usage.grants = result.grants.flatMap(usageOfGrant);
   return usage;
+}
+
+function usageOfGrant({ input, capacity: limit, used, remaining }: LimitResult): GrantUsage[] {
+  return (input.grants ?? []).map(({ id, expiresMs }) => {
+    const usage = { id, limit, used, remaining };
+    return expiresMs === Infinity ? usage : { ...usage, expires: rfc3339(expiresMs) };
+  });
+}
+
+/** Whether a result has figures to show. A `once` limit never has, and others may not in an outage. */
+export function hasUsage({ isKnown, input }: LimitResult): boolean {
+  return isKnown && input.limit.kind !== 'once';
 }
 
 /** The limit plus its overage, if there is some and it has an end. */
@@ -65,13 +86,13 @@ export function tighter(one: LimitResult | undefined, other: LimitResult): Limit
 export function shownOf(results: readonly LimitResult[]): LimitResult | undefined {
   let best: LimitResult | undefined;
   for (const result of results) {
-    if (!result.isKnown || (best && hasRoom(best))) continue;
+    if (!hasUsage(result) || (best && hasRoom(best))) continue;
     const isSooner = result.capacity > 0 && result.resetMs < (best?.resetMs ?? Infinity);
     if (!best?.capacity || hasRoom(result) || isSooner) best = result;
   }
   return best;
 }
 
-function hasRoom({ used, capacity, input }: LimitResult): boolean {
-  return used < capacity + (input.overage ?? 0);
+function hasRoom({ used, capacity, input, grants }: LimitResult): boolean {
+  return grants?.some(hasRoom) ?? used < capacity + (input.overage ?? 0);
 }

@@ -77,11 +77,12 @@ function limitsTable(limits: GateDescription['limits'], plans: readonly string[]
   );
 }
 
-function windowOf({ per, algorithm, timeZone, anchored }: LimitDescription): string {
+function windowOf({ kind, per, algorithm, timeZone, anchored, grants }: LimitDescription): string {
+  if (grants) return 'until each grant expires';
   if (per === undefined) return 'at once';
   const notes = [
     algorithm === 'sliding' && 'sliding',
-    algorithm === 'token-bucket' && 'refilled steadily',
+    algorithm === 'token-bucket' && (kind === 'once' ? 'for each id' : 'refilled steadily'),
     anchored && 'from your billing date',
     timeZone && `in ${timeZone === 'varies' ? 'your time zone' : text(timeZone)}`,
   ];

@@ -19,7 +19,11 @@ export function headersSection(api: GateDescription): string {
     ...limitHeaders(api, false),
     [api.headers.includes('x-ratelimit'), '`X-RateLimit-Bucket`', "The request's bucket"],
     ...limitHeaders(api, true),
-    [draft6, '`RateLimit-Limit`', 'The size of the request limit that has the least room left'],
+    [
+      draft6,
+      '`RateLimit-Limit`',
+      'The size of the request limit that has the least room left, of those that reset',
+    ],
     [draft6, '`RateLimit-Remaining`', 'What is left of it after this request'],
     [draft6, '`RateLimit-Reset`', 'The seconds until it has more room'],
     [draft6, '`RateLimit-Policy`', "Each request limit's size, and its window `w` in seconds"],
@@ -70,6 +74,12 @@ export function refusalsSection(api: GateDescription): string {
     [json, '400', '`invalid_json`', 'Send well-formed JSON'],
     [empty, '400', '`body_not_allowed`', 'Send no body, or `{}`'],
     [api.routes.length > 0, '400', '`invalid_path`', 'Send the path as documented'],
+    [
+      codesOf('once').length > 0,
+      '400',
+      '`invalid_idempotency_key`',
+      'Send an id of up to 255 characters',
+    ],
     ...rowsFor(codesOf('lifetime'), 'The credits are spent: buy more', '402'),
     [
       api.overrides === true,
@@ -79,6 +89,7 @@ export function refusalsSection(api: GateDescription): string {
     ],
     [true, '403', '`cost_exceeds_limit`', 'The request costs more than a whole limit: split it'],
     [capped || empty, '408', '`request_timeout`', 'The body stopped arriving: send it again'],
+    ...rowsFor(codesOf('once'), 'A request with that id was accepted: do not send it again', '409'),
     [capped, '413', '`request_too_large`', 'Keep the body within `details.max_bytes`'],
     [
       has((route) => 'maxUploadBytes' in route),

@@ -14,6 +14,8 @@ export interface Refusal {
   used?: number;
   /** The limit plus its `overage`, where that is what was reached. */
   cap?: number;
+  /** What is left in all of the limit's chain, or of its grants. */
+  remaining?: number;
   cost?: number;
   reset?: string;
   /** When a block ends. */

@@ -28,7 +28,7 @@ describeFullStores((open) => {
     expect(await spent(gate)).toEqual([300, 100, 200]);
     await charge.settle({ tokens: 350 });
     expect(await spent(gate)).toEqual([300, 50, 0]);
-    await charge.settle({ credits: 2000 });
+    await charge.settle({ tokens: 2000 });
     expect(await spent(gate)).toEqual([300, 100, 1600]);
     await charge.refund();
     expect(await spent(gate)).toEqual([0, 0, 0]);
@@ -121,5 +121,5 @@ test.each([
 
 test('a store that has no chains says so at set-up', () => {
   const options = { name: 'api', store: mapStore(), limits: chain(1, 1, 1) };
-  expect(() => gateInMemory(options)).toThrow(/spillTo needs a store with the inspect method/);
+  expect(() => gateInMemory(options)).toThrow(/spillTo needs a store that has every feature/);
 });

@@ -180,7 +180,7 @@ test.each([
   [{ reserve: 5 }, /reserve must be amounts by limit name/],
   [{ reserve: { token: 5 } }, /unknown name 'token' in reserve/],
   [{ reserve: { tokens: -1 } }, /reserve.tokens must be a whole number/],
-  [{ ...reserving(5), name: 'api', store: mapStore() }, /reserve needs a store with the inspect/],
+  [{ ...reserving(5), name: 'api', store: mapStore() }, /reserve needs a store that has every feature/],
 ])('%p throws at set-up', (options, fix) => {
   expect(() => gateInMemory({ limits: { tokens }, ...options })).toThrow(fix);
 });

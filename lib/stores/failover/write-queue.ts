@@ -1,4 +1,5 @@
 import { counterId, type Counter } from '../../counters/counter';
+import { withWindowBefore } from '../../counters/stored';
 import { after, all, type MaybePromise } from '../../support/async';
 import { show, warn } from '../../support/errors';
 import { rejectionOf } from '../rejection';
@@ -65,11 +66,7 @@ export class WriteQueue {
   /** Drops the waiting usage of counters that have been reset. */
   forget(counters: readonly Counter[]): void {
     if (this.writes.size === 0) return;
-    const previousOf = (it: Counter): Counter =>
-      it.window.algorithm === 'sliding'
-        ? { ...it, window: { ...it.window, id: it.window.previousId } }
-        : it;
-    const ids = new Set([...counters, ...counters.map(previousOf)].map(counterId));
+    const ids = new Set(counters.flatMap(withWindowBefore).map(counterId));
     for (const write of this.writes) {
       if (!(write instanceof UsageWrite) || write.isInFlight) continue;
       if (ids.has(counterId(write.chain[0]))) this.failover.drop(write);

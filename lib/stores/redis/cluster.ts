@@ -5,7 +5,7 @@ import type { Operation, OperationQueue, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
 import { allResumable, resumable } from '../retry';
 import type { ChargeResult } from '../store';
-import type { CounterMethods } from './layout';
+import type { CounterMethods } from './script-queue';
 import { ALL_TAGS, partitionOf } from './tags';
 
 const SPLIT_CHAIN =

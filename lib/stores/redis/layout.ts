@@ -8,8 +8,6 @@ import { isCrossSlot } from './errors';
 import { DO_NOTHING } from './script';
 import { scriptQueue, type CounterMethods } from './script-queue';
 
-export type { CounterMethods };
-
 /** Where a store's keys are: on a cluster they carry hash tags, and on one server they do not. */
 export interface Layout extends CounterMethods {
   readonly connection: Connection;
