@@ -46,6 +46,17 @@ export interface OverrideEvent<Value = OverrideChange | null> {
   override: Value;
 }
 
+export interface AdjustedEvent {
+  limit: string;
+  key: string;
+  /** What was added to the usage. It is negative if usage was taken off. */
+  amount: number;
+  note: string | undefined;
+  /** From `gate.adjust`: the period's bounds, in RFC 3339. */
+  start?: string;
+  reset?: string;
+}
+
 export type Outcome =
   'admitted' | 'refused' | 'refunded' | 'shadow_refused' | 'uncounted' | 'unavailable';
 
@@ -60,11 +71,14 @@ export interface GateEvents extends StoreEvents {
   decided: Omit<LimitEvent, 'plan' | 'usage'> & { outcome: Outcome; cost: number };
   /** This process set an override, or lifted one. */
   override: OverrideEvent;
+  /** This process changed a count, with `gate.adjust` or `gate.reset`. */
+  adjusted: AdjustedEvent;
 }
 
 export type Listener<Name extends keyof GateEvents> = (event: GateEvents[Name]) => unknown;
 
 export type Events = Emitter<GateEvents>;
 
-const LIMIT_EVENTS = ['refused', 'shadowRefused', 'threshold', 'decided', 'override'] as const;
-export const EVENT_NAMES = [...LIMIT_EVENTS, ...STORE_EVENTS];
+const LIMIT_EVENTS = ['refused', 'shadowRefused', 'threshold', 'decided'] as const;
+const OPERATOR_EVENTS = ['override', 'adjusted'] as const;
+export const EVENT_NAMES = [...LIMIT_EVENTS, ...OPERATOR_EVENTS, ...STORE_EVENTS];

@@ -1,22 +1,39 @@
+// `gate.list`.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { GateLimit } from '../charging/compile-limit';
 import type { GateConfig } from '../charging/gate-config';
 import { usedOf } from '../counters/algorithms';
 import { GRACE_MS, type Counter } from '../counters/counter';
-import { rfc3339, type Instant } from '../counters/instant';
-import { isWindowless, type Series } from '../counters/series';
+import type { Instant } from '../counters/instant';
+import type { Series } from '../counters/series';
 import { hasHistory, notKept } from '../limiter/history';
-import { overridden } from '../limiter/stored-override';
-import { resets } from '../limiter/usage';
-import { storeDown } from '../stores/store-access';
+import { optionError } from '../support/errors';
 import { assertOption, checkFields, isWhole } from '../support/options';
-import { callerKey, instantOf } from './arguments';
-import { findCounters, prefixesOf, seriesOf, type Found } from './stored-counters';
+import { inputsOfKey, instantOf } from './arguments';
+import { ask } from './store-calls';
+import {
+  allPrefixes,
+  findCounters,
+  isKept,
+  prefixesAt,
+  seriesOf,
+  type Found,
+} from './stored-counters';
+import { rowOf, type UsageRow } from './usage-row';
+
+export type { UsageRow };
 
 const MAX_TOP = 10_000;
+/** The gate may follow its store's clock, by which the app's "now" can be a little in the future. */
+const MAX_SKEW_MS = 2000;
 
 export interface ListOptions {
   /** Lists the periods that held this moment. Default: now. */
   at?: Instant;
+  /** Lists the periods whose `reset` is later than this, and has passed. */
+  endedAfter?: Instant;
+  /** Lists the periods whose `reset` is this or earlier. It may not be in the future. */
+  endedBy?: Instant;
   /** Lists this key's kept periods, newest first. */
   key?: string | number;
   /** Lists only the keys that start with this. */
@@ -25,21 +42,10 @@ export interface ListOptions {
   top?: number;
 }
 
-/** One caller's usage of one limit in one period. */
-export interface UsageRow {
-  /** `null` if the store has only a hash of it. */
-  key: string | null;
-  hash?: string;
-  /** The caller had no key, and `key` is its address. */
-  anonymous?: true;
-  used: number;
-  /** Of a billed limit, the highest that the period was charged under. Missing if it is not known. */
-  limit?: number;
-  /** How much of `used` is past `limit`. */
-  overage?: number;
-  /** The period's bounds, in RFC 3339. */
-  start?: string;
-  reset?: string;
+/** Which periods a listing is about. */
+interface Periods {
+  prefixesOf(series: Series): string[];
+  has(found: Found): boolean;
 }
 
 export async function* listUsage(
@@ -47,52 +53,43 @@ export async function* listUsage(
   limit: GateLimit,
   options: ListOptions,
 ): AsyncGenerator<UsageRow> {
-  checkFields(options, ['at', 'key', 'prefix', 'top'], "gate.list's options");
+  const fields = ['at', 'endedAfter', 'endedBy', 'key', 'prefix', 'top'];
+  checkFields(options, fields, "gate.list's options");
+  const { store } = config;
   const { prefix = '', top } = options;
-  const key = options.key === undefined ? undefined : callerKey(config, limit, options.key);
+  const sources: { series: Series; key?: string }[] =
+    options.key === undefined
+      ? seriesOf(limit).map((series) => ({ series }))
+      : inputsOfKey(config, limit, options.key);
   assertOption(typeof prefix === 'string', 'prefix', 'a string', prefix);
   const isTop = top === undefined || (isWhole(top, 1) && top <= MAX_TOP);
   assertOption(isTop, 'top', `a whole number from 1 to ${MAX_TOP}`, top);
-  config.store.assertHas('list', 'gate.list');
-  await config.store.clockSync;
+  store.assertHas('list', 'gate.list');
+  await store.clockSync;
   await config.overrides?.apply([]); // A row's limit needs them to be fresh.
-  const nowMs = config.store.now();
-  const givenMs = instantOf(options.at, 'at');
-  if (givenMs !== undefined) checkKept(limit, givenMs, nowMs);
-  // A key's history is all of its kept periods.
-  const isHistory = key !== undefined && givenMs === undefined && limit.keepMs > 0;
-  const atMs = isHistory ? undefined : (givenMs ?? nowMs);
-  const query = { least: 0 };
+  const isEnded = (options.endedAfter ?? options.endedBy) !== undefined;
+  const periods = await (isEnded ? endedPeriods : periodsAt)(config, limit, options);
+  const isCalendar = limit.series.algorithm === 'calendar';
+  let least = 1;
 
   async function* pages(): AsyncGenerator<Found[]> {
-    for (const series of seriesOf(limit)) {
-      const isCalendar = series.algorithm === 'calendar';
-      const hints = {
+    for (const { series, key } of sources) {
+      const search = {
         key,
+        prefixes: periods.prefixesOf(series),
         get least(): number {
-          return isCalendar ? Math.max(1, query.least) : 0;
+          return isCalendar ? least : 0;
         },
       };
-      for await (const page of findCounters(
-        config,
-        limit,
-        series,
-        prefixesOf(series, atMs),
-        hints,
-      )) {
+      for await (const page of findCounters(store, limit, search)) {
         const wanted = page.filter((found) => prefix === '' || found.key?.startsWith(prefix));
-        const counted = isCalendar ? wanted : await withTallies(config, series, wanted, nowMs);
-        const isWanted = ({ used, startMs, endMs }: Found): boolean =>
-          used > 0 &&
-          (!isCalendar ||
-            (atMs === undefined ? nowMs < endMs + limit.keepMs : startMs <= atMs && atMs < endMs));
-        yield counted.filter(isWanted);
+        yield isCalendar ? wanted.filter(periods.has) : await withTallies(config, series, wanted);
       }
     }
   }
 
-  const toRow = (found: Found): UsageRow => rowOf(found, config, limit, nowMs);
-  if (top === undefined && key === undefined) {
+  const toRow = (found: Found): UsageRow => rowOf(found, config, limit);
+  if (top === undefined && options.key === undefined) {
     for await (const page of pages()) for (const found of page) yield toRow(found);
     return;
   }
@@ -102,13 +99,51 @@ export async function* listUsage(
     kept = kept.concat(page);
     if (top === undefined || kept.length < top) continue;
     kept = kept.sort(byUsage).slice(0, top);
-    query.least = kept[top - 1].used + 1;
+    least = kept[top - 1].used + 1;
   }
   yield* kept.sort(top === undefined ? (a, b) => b.startMs - a.startMs : byUsage).map(toRow);
 }
 
 function byUsage(a: Found, b: Found): number {
   return b.used - a.used;
+}
+
+function periodsAt({ store }: GateConfig, limit: GateLimit, { at, key }: ListOptions): Periods {
+  const nowMs = store.now();
+  const givenMs = instantOf(at, 'at');
+  if (givenMs === undefined && key !== undefined && limit.keepMs > 0) {
+    return { prefixesOf: allPrefixes, has: (found) => isKept(found, limit, nowMs) };
+  }
+  if (givenMs !== undefined) checkKept(limit, givenMs, nowMs);
+  const atMs = givenMs ?? nowMs;
+  return {
+    prefixesOf: (series) => prefixesAt(series, atMs),
+    has: ({ startMs, endMs }) => startMs <= atMs && atMs < endMs,
+  };
+}
+
+/** It rejects if a period in the range may have expired, since an invoice would then lack it. */
+async function endedPeriods(
+  { store }: GateConfig,
+  limit: GateLimit,
+  { at, endedAfter, endedBy }: ListOptions,
+): Promise<Periods> {
+  if (at !== undefined) throw optionError('give gate.list at, or endedAfter and endedBy, not both');
+  const afterMs = instantOf(endedAfter, 'endedAfter');
+  const byMs = instantOf(endedBy, 'endedBy') ?? store.now();
+  if (byMs > store.now() && byMs <= store.now() + MAX_SKEW_MS) await sleep(byMs - store.now() + 2);
+  const nowMs = store.now();
+  assertOption(byMs <= nowMs, 'endedBy', 'now or in the past', endedBy);
+  assertOption((afterMs ?? 0) <= byMs, 'endedAfter', 'no later than endedBy', endedAfter);
+  if (limit.keepMs === 0) throw notKept(afterMs ?? byMs);
+  if (nowMs > (afterMs ?? byMs) + limit.keepMs) throw notKept(afterMs ?? byMs, limit);
+  return {
+    prefixesOf: allPrefixes,
+    has(found) {
+      const resetMs = Math.ceil(found.endMs / 1000) * 1000;
+      return (afterMs ?? 0) < resetMs && resetMs <= byMs && isKept(found, limit, nowMs);
+    },
+  };
 }
 
 /** Where callers have periods of their own, a list is given only while every one of those is kept. */
@@ -125,45 +160,17 @@ async function withTallies(
   { store }: GateConfig,
   series: Series,
   page: readonly Found[],
-  nowMs: number,
 ): Promise<Found[]> {
+  const nowMs = store.now();
   const window = series.at(nowMs);
   const counters = page.map(({ counter }): Counter => ({ ...counter, window, period: undefined }));
   const tallies =
-    counters.length > 0 ? await store.ask(() => store.store.read(counters, nowMs)) : [];
-  if (store.isDown) throw storeDown();
+    counters.length > 0 ? await ask(store, () => store.store.read(counters, nowMs)) : [];
   return page.flatMap((found, i) => {
     // A sliding limit's caller can be found in two windows, and is given for the later one.
     const isEarlier = found.counter.window.id !== window.id;
     if (isEarlier && (tallies[i] as readonly number[])[0] > 0) return [];
-    return { ...found, used: usedOf(tallies[i], window, nowMs) };
+    const used = usedOf(tallies[i], window, nowMs);
+    return used > 0 ? { ...found, used } : [];
   });
-}
-
-function rowOf(found: Found, config: GateConfig, limit: GateLimit, nowMs: number): UsageRow {
-  const { key, used, startMs, endMs, series } = found;
-  const row: UsageRow = key === null ? { key, hash: found.hash, used } : { key, used };
-  if (series !== limit.series) row.anonymous = true;
-  const amount = found.allowance ?? fixedAmount(config, limit, key, nowMs < endMs);
-  if (amount !== undefined) {
-    Object.assign(row, { limit: amount, overage: Math.max(0, used - amount) });
-  }
-  if (resets(limit) && series.algorithm === 'calendar' && found.hasExactBounds) {
-    Object.assign(row, { start: rfc3339(startMs), reset: rfc3339(endMs) });
-  }
-  return row;
-}
-
-/** A limit's amount, unless that depends on the request. */
-function fixedAmount(
-  { overrides }: GateConfig,
-  { storedAs, options, series }: GateLimit,
-  key: string | null,
-  isCurrent: boolean,
-): number | undefined {
-  const { burst, concurrent, limit = concurrent } = options;
-  if (burst !== undefined) return typeof burst === 'number' ? burst : undefined;
-  if (typeof limit !== 'number') return undefined;
-  const applies = key !== null && (isCurrent || isWindowless(series.algorithm));
-  return applies && overrides ? overrides.find(storedAs, key).reduce(overridden, limit) : limit;
 }

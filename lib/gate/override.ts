@@ -9,7 +9,9 @@ import { PART_NAMES, partsOf, type OverridePart } from '../limiter/stored-overri
 import { codedError, optionError } from '../support/errors';
 import { assertOption, checkFields, isRecord, isWhole } from '../support/options';
 import { checkNote, instantOf } from './arguments';
-import type { OverrideWriter } from './override-writer';
+import { checkOnce, markersOf, runOnce } from './once';
+import type { OverrideUpdate, OverrideWriter } from './override-writer';
+import { write } from './store-calls';
 
 const MAX_KEY_LENGTH = 1000;
 const FIELDS = [...PART_NAMES, 'until', 'note'] as const;
@@ -23,6 +25,8 @@ export interface OverrideOptions extends Omit<OverrideChange, 'until'> {
 export interface OverrideCondition {
   /** The key's parts as `gate.overrides` gave them. If they have changed since, the call rejects. */
   expected?: readonly Override[];
+  /** A second call with this id, for the same limit and key within a day, changes nothing. */
+  once?: string;
 }
 
 /** A limit, or what is left of one that the gate no longer has. */
@@ -34,9 +38,10 @@ export async function setOverride(
   { limit, key }: { limit: OverriddenLimit; key: string },
   options: OverrideOptions | null,
   condition: OverrideCondition = {},
-): Promise<void> {
-  checkFields(condition, ['expected'], "gate.override's options");
-  const { expected } = condition;
+): Promise<boolean> {
+  checkFields(condition, ['expected', 'once'], "gate.override's options");
+  const { expected, once } = condition;
+  checkOnce(once);
   const isList = expected === undefined || (Array.isArray(expected) && expected.every(isRecord));
   assertOption(isList, 'expected', 'a list of parts, as gate.overrides gives them', expected);
   const fits = key.length <= MAX_KEY_LENGTH || options === null;
@@ -46,7 +51,7 @@ export async function setOverride(
   const lifted = PART_NAMES.filter((name) => options === null || options[name] === null);
   const nulls = Object.fromEntries(lifted.map((name) => [name, null]));
   const override = options && { ...nulls, ...publicOf(fields) };
-  await writer.change({
+  const change: OverrideUpdate = {
     name: limit.storedAs,
     key,
     update(parts) {
@@ -58,6 +63,13 @@ export async function setOverride(
       return kept.flatMap((name) => all.find((part) => name in part) ?? []);
     },
     onDone: () => events.emit('override', { limit: limit.name, key, override }),
+  };
+  const markers = markersOf(store, once, ['override', limit.storedAs, key]);
+  return runOnce(store, markers, async (unfinished) => {
+    await writer.change(change);
+    if (markers) {
+      await write(store, () => store.store.refund(unfinished, store.now()), Boolean, true);
+    }
   });
 }
 

@@ -79,7 +79,9 @@ export function quotagate(options: GateOptions): Gate {
 
     ceiling({ name, skip, maxWait, ...fields }) {
       checkUnused(name, config.limits, added.ceilings);
-      if (fields.spillTo !== undefined) throw optionError('a ceiling cannot have spillTo');
+      const given: Record<string, unknown> = fields;
+      const unfit = ['spillTo', 'grants', 'once'].find((field) => given[field] !== undefined);
+      if (unfit) throw optionError(`a ceiling cannot have ${unfit}`);
       const limit = compileLimit(name, fields, config);
       checkStoredNames([...config.limits.values(), ...added.ceilings.values(), limit]);
       const buckets = new Map([[name, new Bucket(name, [limit], config)]]);

@@ -1,4 +1,5 @@
 // How the operator's calls reach the store. Unlike a request, they fail in an outage.
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openCounter, type Counter } from '../counters/counter';
 import { Series } from '../counters/series';
@@ -112,4 +113,13 @@ export async function withLock<T>(
   const freeing = retried(started(free), free);
   await started(() => store.ask(() => freeing)).catch(() => {});
   return result;
+}
+
+/** Whether a counter's shard decides where the store keeps it. Some clients cannot tell, so it is tried. */
+export async function isSharded(store: StoreAccess): Promise<boolean> {
+  if (store.store.partitionOf) return true;
+  const probe = ownCounter(store, ['probes', 60_000], randomUUID(), 1);
+  await ask(store, () => store.store.charge([{ ...probe, shard: 'a' }], store.now()));
+  const [count] = await ask(store, () => store.store.read([{ ...probe, shard: 'b' }], store.now()));
+  return count === 0;
 }

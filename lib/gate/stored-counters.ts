@@ -1,139 +1,217 @@
 // Turns what a store lists back into callers and periods.
 import type { GateLimit } from '../charging/compile-limit';
-import type { GateConfig } from '../charging/gate-config';
-import { digest, isPlainKey, openCounter, type Counter, type Window } from '../counters/counter';
+import {
+  digest,
+  isPlainKey,
+  type AlgorithmName,
+  type Counter,
+  type Window,
+} from '../counters/counter';
 import { boundedKey, HASH_MARK } from '../counters/key';
-import { AnchoredSeries } from '../counters/local-series';
-import { DAY_MS } from '../counters/period';
-import type { Series } from '../counters/series';
+import { AnchoredSeries, ZonedSeries } from '../counters/local-series';
+import { DAY_MS, type Period } from '../counters/period';
+import { idPrefix, Series } from '../counters/series';
+import { counterOf, windowOf } from '../limiter/counters';
+import type { LimitInput } from '../limiter/limit';
 import type { ListedCounter, ListQuery } from '../stores/store';
-import { storeDown } from '../stores/store-access';
+import type { StoreAccess } from '../stores/store-access';
+import { ask, isSharded } from './store-calls';
 
 /** A stored counter, with whose it is and for which period. */
 export interface Found {
+  /** It may be one that the limit had under earlier settings. */
   readonly series: Series;
-  /** To read or reset it. */
+  /** To read or change it. */
   readonly counter: Counter;
   /** `null` if the store has only `hash`. */
   readonly key: string | null;
   readonly hash: string | undefined;
   readonly used: number;
-  readonly allowance: number | undefined;
+  /** The usage that its period record includes. */
+  readonly included: number | undefined;
   readonly startMs: number;
   readonly endMs: number;
   /** False if the caller's zone or anchor is not recorded, so that the bounds are UTC's. */
   readonly hasExactBounds: boolean;
 }
 
+export interface Search extends Omit<ListQuery, 'key'> {
+  /** Only this caller's counters are given. */
+  readonly key?: string;
+}
+
 export function seriesOf({ series, anonymousSeries }: GateLimit): Series[] {
   return anonymousSeries ? [series, anonymousSeries] : [series];
 }
 
-/** @param atMs Without it, every period of the series. */
-export function prefixesOf(series: Series, atMs: number | undefined): ListQuery['prefixes'] {
-  const ids = atMs === undefined ? [series.id] : series.idsAt(atMs);
-  return ids.map((id) => `${id}:`);
+export const isAnonymous = ({ names }: Series): boolean => names[2] === 'address';
+
+/** The windows of a series that can hold `atMs`. */
+export function prefixesAt(series: Series, atMs: number): string[] {
+  return series.idsAt(atMs).map((id) => `${id}:`);
 }
 
-/**
- * The counters under `prefixes`, a page at a time. It rejects if the store is down at any point.
- *
- * @param hints With `key`, only that caller's counters are given.
- */
-export async function* findCounters(
-  { store }: GateConfig,
-  limit: GateLimit,
-  series: Series,
-  prefixes: readonly string[],
-  hints: { readonly key?: string; readonly least: number },
-  isAnchored = series instanceof AnchoredSeries,
-): AsyncGenerator<Found[]> {
-  const { key } = hints;
-  const bounded = key && boundedKey(key);
-  const query: ListQuery = {
-    prefixes,
-    // An unusual key is hashed together with its anchor, so only its record can tell it.
-    key: bounded && (!isAnchored || isPlainKey(bounded)) ? bounded : undefined,
-    get least() {
-      return hints.least;
-    },
-  };
-  const windows = new Map<string, Window>();
-  const pages = (store.store.list?.(query, store.now()) as AsyncIterable<ListedCounter[]>)[
-    Symbol.asyncIterator
-  ]();
+/** All that is stored for a series' callers, also under another `per`, `algorithm` or `anchor`. */
+export function allPrefixes(series: Series): string[] {
+  const kinds = isAnonymous(series) ? [['address']] : [[], ['anchored']];
+  return kinds.map((kind) => idPrefix([...series.names.slice(0, 2), ...kind]));
+}
+
+/** What a store lists, a page at a time. It rejects if the store is down at any point. */
+export async function* pagesOf(
+  store: StoreAccess,
+  query: ListQuery,
+): AsyncGenerator<readonly ListedCounter[]> {
+  const listing = store.store.list?.(query, store.now()) as AsyncIterable<ListedCounter[]>;
+  const pages = listing[Symbol.asyncIterator]();
   try {
     for (;;) {
-      if (store.isDown) throw storeDown();
-      const { done, value: page } = await store.ask(() => pages.next());
+      const { done, value: page } = await ask(store, () => pages.next());
       if (done) return;
-      const { least } = hints;
-      const found = page
-        .filter(({ count }) => count >= least)
-        .map((listed) => foundOf(listed, limit, series, isAnchored, windows));
-      yield key === undefined
-        ? found
-        : found.flatMap((it) => (isOf(it, key) ? { ...it, key } : []));
+      yield page;
     }
   } finally {
     pages.return?.().catch(() => {});
   }
 }
 
+export async function* findCounters(
+  store: StoreAccess,
+  limit: GateLimit,
+  search: Search,
+): AsyncGenerator<Found[]> {
+  const { key, prefixes } = search;
+  const bounded = key && boundedKey(key);
+  // An unusual key is hashed together with its anchor, so only its record can tell it.
+  const hasAnchors = prefixes.some((prefix) => prefix.includes('/anchored:'));
+  const query: ListQuery = {
+    prefixes,
+    key: bounded && (!hasAnchors || isPlainKey(bounded)) ? bounded : undefined,
+    get least() {
+      return search.least;
+    },
+  };
+  const read = readerFor(limit);
+  for await (const page of pagesOf(store, query)) {
+    const { least } = search;
+    const found = page.filter(({ count }) => count >= least).map(read);
+    yield key === undefined ? found : found.flatMap((it) => (isOf(it, key) ? { ...it, key } : []));
+  }
+}
+
+/** Whether the input is of a bare key, which does not tell its period's bounds or its counter's place. */
+export async function needsSearch(
+  store: StoreAccess,
+  { options }: GateLimit,
+  { series, anchorMs, timeZone, shard }: LimitInput,
+): Promise<boolean> {
+  if (isAnonymous(series) || series.algorithm !== 'calendar') return false;
+  if ((options.anchor && anchorMs === undefined) || (options.timeZone && !timeZone)) return true;
+  return shard === null && store.store.list !== undefined && isSharded(store);
+}
+
+/** One key's counts in the periods that hold `atMs`. The latest is first. */
+export async function findPeriods(
+  store: StoreAccess,
+  limit: GateLimit,
+  search: Omit<Search, 'least'>,
+  atMs: number,
+): Promise<Found[]> {
+  store.assertHas('list', 'a key without the caller that gives its zone, anchor or shard');
+  const periods: Found[] = [];
+  for await (const page of findCounters(store, limit, { ...search, least: 1 })) {
+    periods.push(...page.filter(({ startMs, endMs }) => startMs <= atMs && atMs < endMs));
+  }
+  return periods.sort((a, b) => b.startMs - a.startMs);
+}
+
+/** An input's counter at `atMs`, before it has been read. */
+export function unreadOf(input: LimitInput, atMs: number): Found {
+  const { series, key } = input;
+  const counter = { ...counterOf(input, windowOf(input, atMs)), hold: undefined };
+  const { startMs, endMs } = counter.window;
+  const unread = { hash: undefined, used: 0, included: undefined, hasExactBounds: true };
+  return { ...unread, series, counter, key, startMs, endMs };
+}
+
+/** Whether it is the count of a period that is running, or that the limit still keeps. */
+export function isKept({ series, endMs }: Found, { keepMs }: GateLimit, nowMs: number): boolean {
+  return series.algorithm === 'calendar' && nowMs < endMs + keepMs;
+}
+
 function isOf({ key, hash }: Found, wanted: string): boolean {
   return key === wanted || (key === null && hash === digest(wanted));
 }
 
-/** @param windows Remembers the windows that many callers share, by id. */
-function foundOf(
-  listed: ListedCounter,
-  limit: GateLimit,
-  series: Series,
-  isAnchored: boolean,
-  windows: Map<string, Window>,
-): Found {
-  const { windowId, isHashed, partition, period } = listed;
-  const hasAnchor = isAnchored && !isHashed;
-  const keyAt = hasAnchor ? listed.key.indexOf(':') + 1 : 0;
-  const anchorMs = hasAnchor ? parseInt(listed.key) * 1000 : undefined;
-  const ownKey = listed.key.slice(keyAt);
-  const isHidden = isHashed || ownKey[0] === HASH_MARK;
-  let window = period || !hasAnchor ? windows.get(windowId) : undefined;
-  window ??= windowNamed(windowId, series, limit, anchorMs);
-  windows.set(windowId, window);
-  const { startMs, endMs } = period ?? window;
-  const hasOwnZone = series === limit.series && typeof limit.options.timeZone === 'function';
-  return {
-    series,
-    counter: {
-      ...openCounter(window, listed.key),
-      shard: undefined,
-      isHashed,
-      partition,
-      period: period && { startMs, endMs },
-    },
-    key: period?.key ?? (isHidden ? null : ownKey),
-    hash: isHidden ? ownKey.slice(1) : undefined,
-    used: listed.count,
-    allowance: period?.limit,
-    startMs,
-    endMs,
-    hasExactBounds: period !== undefined || (!hasOwnZone && hasAnchor === isAnchored),
+/** Makes a function that reads a limit's listed counters. It remembers the windows that callers share. */
+export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
+  const known = new Map<string, { series: Series; window: Window }>();
+  return ({ windowId, key, isHashed, count, partition, period }) => {
+    let shared = known.get(windowId);
+    if (shared === undefined) {
+      const series = seriesNamed(windowId, limit);
+      known.set(windowId, (shared = { series, window: windowNamed(windowId, series, limit) }));
+    }
+    const { series } = shared;
+    const isAnchored = series instanceof AnchoredSeries;
+    const hasAnchor = isAnchored && !isHashed;
+    const ownKey = hasAnchor ? key.slice(key.indexOf(':') + 1) : key;
+    const isHidden = isHashed || ownKey[0] === HASH_MARK;
+    const window =
+      hasAnchor && !period
+        ? windowNamed(windowId, series, limit, parseInt(key) * 1000)
+        : shared.window;
+    const { startMs, endMs } = period ?? window;
+    const hasOwnZone = !isAnonymous(series) && typeof limit.options.timeZone === 'function';
+    const shard = isHashed ? period?.key && boundedKey(period.key) : ownKey;
+    return {
+      series,
+      counter: {
+        window,
+        key,
+        cost: 0,
+        limit: Infinity,
+        refill: 0,
+        shard: limit.options.shardBy && !isAnonymous(series) ? undefined : shard,
+        isHashed,
+        partition,
+        period: period && { startMs, endMs, key: period.key },
+      },
+      key: period?.key ?? (isHidden ? null : ownKey),
+      hash: isHidden ? ownKey.slice(1) : undefined,
+      used: count,
+      included: period?.limit,
+      startMs,
+      endMs,
+      hasExactBounds: period !== undefined || (!hasOwnZone && hasAnchor === isAnchored),
+    };
   };
+}
+
+/** The limit's series that has this window, or else one with the settings that the id names. */
+function seriesNamed(windowId: string, limit: GateLimit): Series {
+  const present = seriesOf(limit).find(({ id }) => `${windowId}:`.startsWith(`${id}:`));
+  if (present) return present;
+  const [, gate, path, length, algorithm] = windowId.split(':');
+  const names = [gate, ...path.split('/')].map(decodeURIComponent);
+  const period = (Number(length) || length) as Period;
+  const { keepMs, options } = limit;
+  const isDays = typeof period === 'number' ? period % DAY_MS === 0 : period !== 'lifetime';
+  if (period !== 'lifetime' && isDays && algorithm === 'calendar') {
+    if (names[2] === 'anchored') return new AnchoredSeries(names.slice(0, 2), period, keepMs);
+    if (options.timeZone) return new ZonedSeries(names, period, keepMs);
+  }
+  return new Series(names, period, algorithm as AlgorithmName, undefined, keepMs);
 }
 
 /** A window's id ends in the day on which it starts in UTC. In a zone it can start some days off. */
 function windowNamed(id: string, series: Series, limit: GateLimit, anchorMs?: number): Window {
   const namedMs = Math.round(Number(id.slice(id.lastIndexOf(':') + 1)) * 1000) || 0;
+  const windowAt = (halfDays: number): Window =>
+    series.at(namedMs + (halfDays * DAY_MS) / 2, limit.timeZone, anchorMs ?? namedMs);
   for (let halfDays = 0; halfDays <= 12; halfDays++) {
-    const window = series.at(
-      namedMs + (halfDays * DAY_MS) / 2,
-      limit.timeZone,
-      anchorMs ?? namedMs,
-    );
+    const window = windowAt(halfDays);
     if (window.id === id) return window;
   }
-  // It was stored under other settings, and is only to be erased.
-  const algorithm = id.split(':')[4] as Window['algorithm'];
-  return { ...series.at(namedMs), id, previousId: `${id}:`, algorithm };
+  return { ...windowAt(0), id };
 }

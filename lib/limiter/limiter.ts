@@ -118,13 +118,6 @@ export class Limiter {
     });
   }
 
-  /** Sets the inputs' counters back to 0. */
-  async reset(inputs: readonly LimitInput[]): Promise<void> {
-    await this.store.clockSync;
-    const nowMs = this.store.now();
-    await this.store.counters.reset(countersToRead(inputs, nowMs), nowMs);
-  }
-
   /** Ends this process's slots and holds. */
   async endLeases(): Promise<void> {
     await Promise.all([...this.heldLeases.values()].map((leases) => leases.endAll()));

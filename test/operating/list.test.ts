@@ -201,9 +201,9 @@ test.each([
 test('a store that cannot list says so', async () => {
   const { gate } = gateInMemory({ ...quota, name: 'api', store: mapStore() });
   await expect(collect(gate.list('default'))).rejects.toThrow(
-    /gate.list needs a store with the list/,
+    /gate.list needs a store that has every feature/,
   );
   await expect(gate.erase('default', 'a')).rejects.toThrow(
-    /gate.erase needs a store with the list/,
+    /gate.erase needs a store that has every feature/,
   );
 });

@@ -83,8 +83,8 @@ describeFullStores((open) => {
         it.override('rate', 'a', { add: 2 + i }, { expected }).catch(({ code }) => code),
       ),
     );
-    expect(outcomes.toSorted()).toEqual(['QUOTAGATE_CONFLICT', undefined]);
-    const add = 2 + outcomes.indexOf(undefined);
+    expect(outcomes.toSorted()).toEqual(['QUOTAGATE_CONFLICT', true]);
+    const add = 2 + outcomes.indexOf(true);
     expect(await gate.overrides()).toEqual([{ limit: 'rate', key: 'a', override: { add } }]);
   });
 
@@ -269,6 +269,6 @@ test('overrides must be turned on, with a store that can keep them', async () =>
     /set overrides: true/,
   );
   expect(() => gateInMemory({ ...options, name: 'api', store: mapStore() })).toThrow(
-    /overrides: true needs a store with the readOverrides method/,
+    /overrides: true needs a store that has every feature/,
   );
 });

@@ -1,0 +1,175 @@
+// `gate.adjust`: corrects one period's usage.
+import type { GateLimit } from '../charging/compile-limit';
+import type { GateConfig } from '../charging/gate-config';
+import type { Counter, PeriodRecord } from '../counters/counter';
+import type { Instant } from '../counters/instant';
+import type { LimitInput } from '../limiter/limit';
+import { notKept } from '../limiter/history';
+import { resets } from '../limiter/usage';
+import { faultOf, overflowRejection } from '../stores/rejection';
+import type { StoreAccess } from '../stores/store-access';
+import { optionError, show } from '../support/errors';
+import { assertOption, checkFields, isRecord } from '../support/options';
+import { asRequest, checkNote, inputsOf, instantOf } from './arguments';
+import { checkOnce, isDone, markersOf, runOnce } from './once';
+import type { ResetOptions } from './reset';
+import { ask, write } from './store-calls';
+import { allPrefixes, findPeriods, needsSearch, unreadOf, type Found } from './stored-counters';
+import { fixedAmount, rowOf, type UsageRow } from './usage-row';
+
+export interface AdjustOptions extends ResetOptions {
+  /** Adjusts the period that held this moment. Default: now. */
+  at?: Instant;
+}
+
+export interface AdjustedRow extends UsageRow {
+  /** An earlier call had the same `once`, so this one changed nothing. */
+  repeated?: true;
+}
+
+export async function adjust(
+  config: GateConfig,
+  limit: GateLimit,
+  { given, amount }: { given: unknown; amount: number },
+  options: AdjustOptions = {},
+): Promise<AdjustedRow> {
+  const { store, plans, events } = config;
+  await store.clockSync;
+  const atMs = checkAdjustment(limit, amount, options, store.now());
+  const isCaller = isRecord(given);
+  const plan = isCaller && limit.needsPlan ? await plans?.ask(asRequest(given)) : undefined;
+  const input = (await inputsOf(config, limit, given, plans?.rankOf(plan))).at(-1) as LimitInput;
+  const { key } = input;
+  const found = await findPeriod(
+    store,
+    limit,
+    input,
+    atMs,
+    amount <= 0 && options.at !== undefined,
+  );
+  const beside = (found ?? unreadOf(input, atMs)).counter;
+  const markers = markersOf(store, options.once, ['adjust', limit.storedAs, key], beside);
+  if (found === undefined) {
+    // The first call may have emptied the period, which is then no longer stored.
+    if (await isDone(store, markers)) return { key, used: 0, repeated: true };
+    throw needsCaller(limit, `has no usage of ${show(key)} at that time, so its period`);
+  }
+  const isCurrent = store.now() < found.endMs;
+  if (store.now() >= found.endMs + limit.keepMs) throw notKept(atMs, limit);
+  await config.overrides?.apply(isCurrent ? [input] : []);
+  const { start, reset } = rowOf(found, config, limit);
+  const report = (change: number): unknown =>
+    change !== 0 &&
+    events.emit('adjusted', {
+      limit: limit.name,
+      key,
+      amount: change,
+      note: options.note,
+      start,
+      reset,
+    });
+
+  let isRepeat = await isDone(store, markers);
+  if (!isRepeat && amount > 0) {
+    const period = recordFor(config, limit, found, amount, isCaller ? input : undefined);
+    const most = store.store.maxCount ?? Number.MAX_SAFE_INTEGER;
+    const counters: Counter[] = [{ ...found.counter, cost: amount, limit: most, period }];
+    if (markers) counters.push(markers.started);
+    const charge = async (): Promise<boolean> =>
+      (await store.store.charge(counters, store.now())).charged;
+    isRepeat = !(await write(store, charge, (charged) => (charged && report(amount), charged)));
+    if (isRepeat && !(await isDone(store, markers))) {
+      throw faultOf(overflowRejection(found.counter, most));
+    }
+  } else if (!isRepeat && amount < 0) {
+    isRepeat = !(await runOnce(store, markers, async (unfinished) => {
+      const cost = Math.min(-amount, (await readBack(store, found)).used);
+      const refund = (): unknown =>
+        store.store.refund([{ ...found.counter, cost }, ...unfinished], store.now());
+      await write(store, refund, () => report(-cost));
+    }));
+  }
+  const row = rowOf(await readBack(store, found), config, limit);
+  return isRepeat ? { ...row, repeated: true } : row;
+}
+
+/** Gives the moment whose period is meant. */
+function checkAdjustment(
+  limit: GateLimit,
+  amount: number,
+  options: AdjustOptions,
+  nowMs: number,
+): number {
+  checkFields(options, ['at', 'note', 'once'], "gate.adjust's options");
+  const where = `limit ${show(limit.name)}`;
+  if (limit.series.algorithm !== 'calendar') {
+    throw optionError(`${where} keeps no count for a period, so it has none to adjust`);
+  }
+  assertOption(Number.isSafeInteger(amount), 'the amount', 'a whole number', amount);
+  checkNote(options.note);
+  checkOnce(options.once);
+  const atMs = instantOf(options.at, 'at') ?? nowMs;
+  assertOption(atMs <= nowMs, 'at', 'now or in the past', options.at);
+  return resets(limit) ? atMs : nowMs;
+}
+
+/** @param mayBeEarlier If the period is empty, one that was stored under earlier settings is meant. */
+async function findPeriod(
+  store: StoreAccess,
+  limit: GateLimit,
+  input: LimitInput,
+  atMs: number,
+  mayBeEarlier: boolean,
+): Promise<Found | undefined> {
+  const isKnown = !(await needsSearch(store, limit, input));
+  const known = isKnown ? await readBack(store, unreadOf(input, atMs)) : undefined;
+  if (known && (known.used > 0 || !mayBeEarlier || !store.store.list)) return known;
+  const search = { key: input.key, prefixes: allPrefixes(input.series) };
+  const periods = await findPeriods(store, limit, search, atMs);
+  return periods.find(({ series }) => series.algorithm === 'calendar') ?? known;
+}
+
+async function readBack(access: StoreAccess, found: Found): Promise<Found> {
+  const { store, now } = access;
+  const counters = [
+    store.inspect ? { ...found.counter, period: found.counter.window } : found.counter,
+  ];
+  const { used, periods } = await ask(
+    access,
+    async () => store.inspect?.(counters, now()) ?? { used: await store.read(counters, now()) },
+  );
+  const { limit: included, startMs = found.startMs, endMs = found.endMs } = periods?.[0] ?? {};
+  return { ...found, used: used[0] as number, included, startMs, endMs };
+}
+
+/**
+ * Added usage is overage if it is past the limit: in a current period the one in force, and otherwise
+ * the one that the record shows. It is never guessed, since it goes on a bill.
+ */
+function recordFor(
+  config: GateConfig,
+  limit: GateLimit,
+  found: Found,
+  amount: number,
+  caller: LimitInput | undefined,
+): PeriodRecord | undefined {
+  const { counter, used, included, startMs, endMs } = found;
+  if (!limit.outage.isBilled) return counter.period;
+  const record = { startMs, endMs, key: counter.period?.key };
+  const isCurrent = config.store.now() < endMs;
+  if (caller && isCurrent) return { ...record, limit: caller.max, cap: caller.overage };
+  const fixed = fixedAmount(config, limit, found.key, isCurrent);
+  const max = isCurrent ? (fixed ?? included) : (included ?? caller?.max ?? fixed);
+  // The plan of that time is not stored, but its limit usually tells it.
+  const plans = limit.amountsByPlan.filter((plan) => plan.max === max);
+  const caps = new Set((plans[0] ? plans : limit.amountsByPlan).map(({ overage = 0 }) => overage));
+  const isCapKnown = caps.size === 1 && typeof limit.options.overage !== 'function';
+  const cap = isCapKnown ? [...caps][0] : caller?.overage;
+  const isKnown = cap === 0 || (max !== undefined && (cap !== undefined || used + amount <= max));
+  if (!isKnown) throw needsCaller(limit, 'depends on the request, so how much would be overage');
+  return { ...record, limit: max ?? 0, cap };
+}
+
+function needsCaller({ name }: GateLimit, what: string): Error {
+  return optionError(`limit ${show(name)} ${what} is unknown; pass the caller in place of the key`);
+}
