@@ -1,18 +1,14 @@
-import { lengthMs } from '../counters/algorithms';
 import { after, asError, attempt, type MaybePromise } from '../support/async';
-import { ceilingOf } from './counters';
 import type { Chain } from './chain';
-import { deniedResult, type Decision, type Shortage } from './decision';
-import type { LimitInput, LimitResult } from './limit';
-import { certainDenial } from './denial';
-import { fallsToMs } from './results';
+import type { Decision } from './decision';
+import { certainDenial, duplicateIn } from './denial';
+import type { LimitInput } from './limit';
 import type { Limiter } from './limiter';
+import { amountOf, Line, lineIdOf } from './line';
 
 const MAX_WAITING = 10_000;
 /** A rate's room that comes just at a deadline is given this long to reach those behind the first. */
 const SERVING_MS = 20;
-/** Another process gives no sign when it frees a slot or a hold, so the store is asked this often. */
-const [FIRST_POLL_MS, MAX_POLL_MS] = [50, 250];
 
 /** How one charge may wait. */
 export interface WaitOptions {
@@ -23,38 +19,38 @@ export interface WaitOptions {
   onCancel(cancel: () => void): (() => void) | void;
 }
 
+const NO_WAIT: WaitOptions = { maxWaitMs: 0, maxInLine: 0, onCancel() {} };
+
 interface Waiter {
+  /** As they were when it came. They give its keys and amounts. */
   readonly chains: readonly Chain[];
+  /** Gives new chains, with the overrides and grants that hold now. */
+  readonly chainsNow: () => MaybePromise<readonly Chain[]>;
   readonly order: number;
   /** By `performance.now()`. */
   readonly deadlineMs: number;
   readonly options: WaitOptions;
-  readonly end: (decision: MaybePromise<Decision>) => void;
-  line?: Line;
+  end?: (decision: MaybePromise<Decision>) => void;
+  /** The line in which it is unsent. */
+  line?: Line<Waiter>;
+  /** It waits no longer, but an attempt that is under way still counts. */
+  isLastAttempt?: boolean;
+  /** Its caller has gone, so no attempt counts. */
   isCancelled?: boolean;
+  /** Pending while the store takes back an attempt that did not count. */
+  refunding?: PromiseLike<unknown>;
 }
 
-/** The charges that wait for one key's room in one limit. Only the first asks the store. */
-interface Line {
-  readonly id: string;
-  readonly waiters: Waiter[];
-  /** What all of them need of the limit. */
-  cost: number;
-  /** The last refusal by the limit, and its last known result with the gate's time at that moment. */
-  shortage: Shortage;
-  result: LimitResult;
-  nowMs: number;
-  pollMs: number;
-  /** Set between attempts. */
-  timer?: NodeJS.Timeout;
-}
-
-/** Lets charges wait for room, first in and first out for each key. */
+/**
+ * Lets charges wait for room, first in and first out for each key. A line sends all that it expects
+ * to fit without waiting for answers. If one is refused all the same, younger ones that were admitted
+ * are refunded, and keep their places.
+ */
 export class Waiting {
-  private readonly lines = new Map<string, Line>();
+  private readonly lines = new Map<string, Line<Waiter>>();
   private count = 0;
   private lastOrder = 0;
-  /** Charges up to this one began before `close`, and may not start to wait after it. */
+  /** Charges up to this one began before `close`, and may not wait after it. */
   private closedOrder = 0;
 
   constructor(
@@ -63,212 +59,195 @@ export class Waiting {
   ) {}
 
   /** `Limiter.charge`, except that a charge never passes those that wait, and may wait itself. */
-  charge(chains: readonly Chain[], options?: WaitOptions): MaybePromise<Decision> {
+  charge(
+    chains: readonly Chain[],
+    options = NO_WAIT,
+    chainsNow?: Waiter['chainsNow'],
+  ): MaybePromise<Decision> {
     const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
-    if (options === undefined) {
-      return ahead ? this.refuse(ahead, chains) : this.limiter.charge(chains);
-    }
-    const order = ++this.lastOrder;
-    const deadlineMs = performance.now() + options.maxWaitMs;
-    if (ahead) return this.wait({ chains, order, deadlineMs, options }, ahead);
-    return after(this.limiter.charge(chains), (decision) =>
-      mayWait(decision, deadlineMs)
-        ? this.wait({ chains, order, deadlineMs, options }, this.lineFor(decision))
-        : decision,
-    );
+    if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
+    const waiter: Waiter = {
+      chains,
+      chainsNow: chainsNow ?? (() => chains),
+      order: ++this.lastOrder,
+      deadlineMs: performance.now() + options.maxWaitMs,
+      options,
+      isLastAttempt: options === NO_WAIT,
+    };
+    if (ahead) return this.wait(waiter, ahead, false);
+    return after(this.limiter.charge(chains), (decision) => {
+      const line = this.lineFor(waiter, decision);
+      return line ? this.wait(waiter, line, true) : decision;
+    });
   }
 
-  /** Refuses all that wait. */
+  /** Refuses all that wait. Those that are with the store get its answer. */
   close(): void {
     this.closedOrder = this.lastOrder;
-    const waiters = [...this.lines.values()].flatMap((line) => line.waiters);
-    for (const waiter of waiters) waiter.isCancelled = true;
-    for (const waiter of waiters) this.giveUp(waiter);
+    const waiters = [...this.lines.values()].flatMap((line) => line.unsent);
+    // Youngest first, so that none is sent because the one before it has left.
+    for (const waiter of waiters.sort((a, b) => b.order - a.order)) this.giveUp(waiter);
   }
 
-  private wait(fields: Omit<Waiter, 'end'>, line: Line): MaybePromise<Decision> {
-    const { chains, deadlineMs, options } = fields;
-    const leftMs = deadlineMs - performance.now();
-    const isFull = this.count >= MAX_WAITING || line.waiters.length >= options.maxInLine;
-    const isTooLong = line.waiters.length > 0 && this.waitMs(line, chains) > leftMs;
-    const isClosed = fields.order <= this.closedOrder;
-    if (isFull || isTooLong || isClosed) return this.refuse(line, chains);
+  private wait(waiter: Waiter, line: Line<Waiter>, hasAsked: boolean): MaybePromise<Decision> {
+    const { chains, options } = waiter;
+    const leftMs = waiter.deadlineMs - performance.now();
+    const hasRoom = line.unsent.length === 0 && line.roomInMs(chains) === 0;
+    const isFull = this.count >= MAX_WAITING || line.unsent.length >= options.maxInLine;
+    const isTooLong = line.oldest < waiter.order && line.leastWaitMs(chains) > leftMs;
+    if (!hasRoom && (isFull || isTooLong)) return this.refuse(line, waiter);
     return new Promise((resolve) => {
-      const end: Waiter['end'] = (decision) => {
+      const stopListening = options.onCancel(() => {
+        waiter.isCancelled = true;
+        queueMicrotask(() => this.giveUp(waiter));
+      });
+      const graceMs = line.shortage.waitMs > 0 ? SERVING_MS : 0;
+      const timer = setTimeout(() => this.giveUp(waiter, true), Math.max(0, leftMs + graceMs));
+      waiter.end = (decision) => {
         this.count--;
         clearTimeout(timer);
         if (stopListening) stopListening();
         resolve(decision);
       };
-      const waiter: Waiter = { ...fields, end };
-      // The first in line makes a last attempt at its deadline, and is refused by that.
-      const timer = setTimeout(
-        () => waiter.line?.waiters[0] === waiter || this.giveUp(waiter),
-        leftMs + (line.shortage.waitMs > 0 ? SERVING_MS : 0),
-      );
       this.count++;
       this.join(line, waiter);
-      // It may cancel at once, and `end` needs the result.
-      const stopListening = options.onCancel(() => queueMicrotask(() => this.giveUp(waiter)));
+      if (waiter.line && !hasAsked) this.refuseIfDuplicate(waiter);
     });
   }
 
-  private join(line: Line, waiter: Waiter): void {
-    const { waiters } = line;
-    // The first keeps its place while it is asking the store.
-    const least = waiters.length > 0 && line.timer === undefined ? 1 : 0;
-    const place = Math.max(least, waiters.findLastIndex(({ order }) => order < waiter.order) + 1);
-    waiters.splice(place, 0, waiter);
+  /** A repeat is refused whatever room there is, so it need not wait for its turn. */
+  private refuseIfDuplicate(waiter: Waiter): void {
+    const { chains } = waiter;
+    if (!chains.some((chain) => chain.limit.kind === 'once' && amountOf(chain) > 0)) return;
+    const check = (): unknown =>
+      after(this.limiter.read(chains), () => duplicateIn(chains) && this.giveUp(waiter));
+    void attempt(check, () => {}); // Its own attempt will report the store's failure.
+  }
+
+  private join(line: Line<Waiter>, waiter: Waiter): void {
+    line.add(waiter);
     waiter.line = line;
-    line.cost += costIn(line, waiter.chains);
-    if (waiters.length > 1) return;
     this.lines.set(line.id, line);
     this.limiter.onRoom = this.wake;
-    this.schedule(line);
+    this.serve(line);
   }
 
-  private leave(waiter: Waiter): void {
-    const line = waiter.line as Line;
-    line.waiters.splice(line.waiters.indexOf(waiter), 1);
-    line.cost -= costIn(line, waiter.chains);
-    waiter.line = undefined;
-    if (line.waiters.length > 0) return;
-    clearTimeout(line.timer);
-    this.lines.delete(line.id);
-    if (this.lines.size === 0) this.limiter.onRoom = undefined;
-  }
-
-  /** Ends a wait with a refusal. If it is asking the store, that is left to the answer. */
-  private giveUp(waiter: Waiter): void {
+  /** Ends a wait. At its deadline, the first in line makes a last attempt. */
+  private giveUp(waiter: Waiter, isDeadline = false): void {
     const { line } = waiter;
+    waiter.isLastAttempt = true;
     if (line === undefined) return;
-    waiter.isCancelled = true;
-    const isFirst = line.waiters[0] === waiter;
-    if (isFirst && line.timer === undefined) return;
-    this.leave(waiter);
-    waiter.end(this.refuse(line, waiter.chains));
-    if (isFirst && line.waiters.length > 0) this.schedule(line, 0);
+    const isFirst = line.oldest === waiter.order;
+    if (isFirst) line.wake();
+    if (isFirst && isDeadline) this.serve(line);
+    if (waiter.line !== line) return;
+    line.remove(waiter);
+    waiter.line = undefined;
+    waiter.end?.(this.refuse(line, waiter));
+    this.serve(line);
   }
 
   private readonly wake = (input: LimitInput): void => {
-    const line = this.lines.get(idOf(input));
-    if (line?.timer) this.schedule(line, 0);
+    const line = this.lines.get(lineIdOf(input));
+    if (line === undefined) return;
+    line.wake(input.reserve);
+    queueMicrotask(() => this.serve(line));
   };
 
-  private schedule(line: Line, delayMs?: number): void {
-    const { shortage, waiters } = line;
-    const leftMs = waiters[0].deadlineMs - performance.now();
-    clearTimeout(line.timer);
-    delayMs ??= shortage.waitMs > 0 ? line.nowMs + shortage.waitMs - this.now() : line.pollMs;
-    line.timer = setTimeout(() => void this.serve(line), Math.max(0, Math.min(delayMs, leftMs)));
-  }
-
-  /** Charges those at the front of the line, until one has to wait. */
-  private async serve(line: Line): Promise<void> {
-    line.timer = undefined;
-    while (line.waiters.length > 0) {
-      const [waiter] = line.waiters;
+  /** Sends those at the front of the line that are due, and sets a timer for the next. */
+  private serve(line: Line<Waiter>): void {
+    const { sent, unsent } = line;
+    let delayMs = Infinity;
+    // Younger ones that were sent must be answered and refunded first.
+    while (unsent.length > 0 && unsent[0].order > (sent.at(-1)?.order ?? 0)) {
+      const [waiter] = unsent;
       const ahead = this.lineAhead(waiter.chains, waiter.order, line);
+      if (ahead && sent.length > 0) break;
       if (ahead) {
-        this.leave(waiter);
-        this.join(ahead, waiter);
-        continue;
-      }
-      const decision = await attempt(() => this.limiter.charge(waiter.chains), asError);
-      const isWaiting =
-        'results' in decision && !waiter.isCancelled && mayWait(decision, waiter.deadlineMs);
-      const next = isWaiting ? this.lineFor(decision) : undefined;
-      if (next === line) {
-        line.pollMs = Math.min(2 * line.pollMs, MAX_POLL_MS);
-        return this.schedule(line);
-      }
-      this.leave(waiter);
-      if (next) this.join(next, waiter);
-      else {
-        waiter.end(
-          'results' in decision ? this.ended(line, waiter, decision) : Promise.reject(decision),
-        );
-      }
+        line.remove(waiter);
+        this.goOnWaiting(ahead, waiter);
+      } else if ((delayMs = line.delayMs(waiter.chains)) > 0) break;
+      else this.send(line, waiter);
+      delayMs = Infinity;
     }
+    clearTimeout(line.timer);
+    if (delayMs < Infinity) line.timer = setTimeout(() => this.serve(line), Math.ceil(delayMs));
+    if (line.oldest === Infinity && this.lines.get(line.id) === line) this.lines.delete(line.id);
+    if (this.lines.size === 0) this.limiter.onRoom = undefined;
   }
 
-  /** The final decision of a charge that has waited. */
-  private ended(line: Line, waiter: Waiter, decision: Decision): MaybePromise<Decision> {
-    const { limit } = line.shortage;
-    line.result = decision.results.find(({ input }) => input.limit === limit) as LimitResult;
-    line.nowMs = decision.nowMs;
-    line.pollMs = FIRST_POLL_MS;
-    if (decision.denial || !waiter.isCancelled) return decision;
-    const { refunding } = this.limiter.release(decision, true);
-    return after(refunding, () => this.refuse(line, waiter.chains));
+  private send(line: Line<Waiter>, waiter: Waiter): void {
+    const mark = line.noteSent();
+    waiter.line = undefined;
+    const charge = (): MaybePromise<Decision> =>
+      after(after(waiter.refunding, waiter.chainsNow), (chains) => this.limiter.charge(chains));
+    line.answered = Promise.all([attempt(charge, asError), line.answered]).then(([answer]) => {
+      waiter.refunding = undefined;
+      this.takeAnswer(line, waiter, answer, mark);
+      this.serve(line);
+    });
   }
 
-  /** The line for the limit that refused a charge, brought up to date. */
-  private lineFor(decision: Decision): Line {
-    const { denial, nowMs } = decision;
-    const shortage = denial as Shortage;
-    const result = deniedResult(decision) as LimitResult;
-    const id = idOf(result.input);
-    const line = this.lines.get(id) ?? { id, waiters: [], cost: 0, pollMs: FIRST_POLL_MS };
-    return Object.assign(line, { shortage, result, nowMs });
+  private takeAnswer(
+    line: Line<Waiter>,
+    waiter: Waiter,
+    answer: Decision | Error,
+    mark: number,
+  ): void {
+    const decision = 'results' in answer ? answer : undefined;
+    const passed = this.lineAhead(waiter.chains, waiter.order);
+    let next = passed ?? (decision && this.lineFor(waiter, decision));
+    if (next !== line) line.noteEnd(passed ? undefined : decision, mark);
+    if (decision && !decision.denial && (passed || waiter.isCancelled)) {
+      waiter.refunding = this.limiter.release(decision, true).refunding;
+      next ??= line;
+    }
+    line.remove(waiter);
+    if (next) this.goOnWaiting(next, waiter);
+    else waiter.end?.(decision ?? Promise.reject(answer));
+  }
+
+  private goOnWaiting(line: Line<Waiter>, waiter: Waiter): void {
+    waiter.line = undefined;
+    if (this.mayWait(waiter)) this.join(line, waiter);
+    else waiter.end?.(this.refuse(line, waiter));
+  }
+
+  private mayWait({ isLastAttempt, isCancelled, order }: Waiter): boolean {
+    return !isLastAttempt && !isCancelled && order > this.closedOrder;
+  }
+
+  /** The line in which to wait, if the charge was refused for room that can come by its deadline. */
+  private lineFor(waiter: Waiter, decision: Decision): Line<Waiter> | undefined {
+    const { denial, chains } = decision;
+    if (denial?.reason !== 'exhausted' && denial?.reason !== 'reserved') return undefined;
+    const leftMs = waiter.deadlineMs - performance.now();
+    if (leftMs <= 0 || denial.waitMs > Math.ceil(leftMs) || !this.mayWait(waiter)) return undefined;
+    const chain = chains.find(({ members }) => members.some((it) => it.limit === denial.limit));
+    const id = lineIdOf((chain as Chain).members[0]);
+    const line = this.lines.get(id) ?? new Line<Waiter>(id, this.now);
+    if (waiter.order <= line.oldest) line.noteShortage(decision);
+    return line;
   }
 
   /** A line, other than `own`, in which an older charge waits for room that the chains need too. */
-  private lineAhead(chains: readonly Chain[], order: number, own?: Line): Line | undefined {
-    for (const input of membersOf(chains)) {
-      const line = input.cost + input.reserve > 0 ? this.lines.get(idOf(input)) : undefined;
-      if (line && line !== own && line.waiters[0].order < order) return line;
+  private lineAhead(
+    chains: readonly Chain[],
+    order: number,
+    own?: Line<Waiter>,
+  ): Line<Waiter> | undefined {
+    for (const chain of chains) {
+      const line = amountOf(chain) > 0 ? this.lines.get(lineIdOf(chain.members[0])) : undefined;
+      if (line && line !== own && line.oldest < order) return line;
     }
     return undefined;
   }
 
-  private refuse(line: Line, chains: readonly Chain[]): MaybePromise<Decision> {
-    const cost = costIn(line, chains);
-    const denial = { ...line.shortage, cost, waitMs: this.waitMs(line, chains) };
-    return this.limiter.refuse(chains, denial);
+  private async refuse(line: Line<Waiter>, waiter: Waiter): Promise<Decision> {
+    const shortage = line.shortageFor(waiter.chains);
+    if (waiter.refunding) await waiter.refunding;
+    // To look at overrides after `close` would start their timer again.
+    const chains = waiter.order > this.closedOrder ? await waiter.chainsNow() : waiter.chains;
+    return this.limiter.refuse(chains, certainDenial(chains) ?? shortage);
   }
-
-  /** The least time until the limit has had room for the whole line, and then for `chains`. */
-  private waitMs(line: Line, chains: readonly Chain[]): number {
-    const { input, window, tally, used } = line.result;
-    const ceiling = ceilingOf(input);
-    const lacking = used + line.cost + costIn(line, chains) - ceiling;
-    if (line.shortage.waitMs === 0 || lacking <= 0) return 0;
-    if (window.algorithm === 'calendar') {
-      const windows = Math.floor((lacking - Math.max(0, used - ceiling) - 1) / ceiling);
-      return window.endMs + windows * lengthMs(window) - this.now();
-    }
-    if (window.algorithm === 'token-bucket') {
-      return fallsToMs(tally, window, used - lacking) - this.now();
-    }
-    // At best a sliding limit frees room evenly. Up to two units come sooner, through rounding.
-    return line.nowMs + ((lacking - 2) * lengthMs(window)) / input.max - this.now();
-  }
-}
-
-/** Whether a charge was refused for room that can come by the deadline. */
-function mayWait(decision: Decision, deadlineMs: number): boolean {
-  const { denial } = decision;
-  if (denial?.reason !== 'exhausted' && denial?.reason !== 'reserved') return false;
-  // A limit that is spilt to has no amount by which to keep a line.
-  const { input } = deniedResult(decision) as LimitResult;
-  if (input.cost + input.reserve === 0) return false;
-  return (
-    denial.waitMs <= Math.ceil(deadlineMs - performance.now()) && performance.now() < deadlineMs
-  );
-}
-
-function idOf({ series, key }: LimitInput): string {
-  return `${series.id}:${key}`;
-}
-
-function membersOf(chains: readonly Chain[]): LimitInput[] {
-  return chains.flatMap(({ members }) => members);
-}
-
-function costIn({ shortage }: Line, chains: readonly Chain[]): number {
-  const { cost, reserve } = membersOf(chains).find(
-    (it) => it.limit === shortage.limit,
-  ) as LimitInput;
-  return cost + reserve;
 }
