@@ -55,6 +55,15 @@ export class Chain {
     return this.results[0]?.wouldRefuse ?? false;
   }
 
+  /** That of the last step whose cost still stands. */
+  get latestReceipt(): unknown {
+    return this.ledger.parts.findLast(({ amount }) => amount > 0)?.receipt;
+  }
+
+  get receipts(): unknown[] {
+    return this.ledger.parts.map(({ receipt }) => receipt);
+  }
+
   get reserves(): boolean {
     return this.members.some(({ reserve }) => reserve > 0);
   }

@@ -74,13 +74,21 @@ export class Limiter {
       chain.weights = steps[i].weights ?? chain.weights;
       if (steps[i].weights && sum(chain.weights) === 0) void this.leasesOf(chain).drop(chain);
     });
+    const latest = chains.map(
+      (chain) => chain.members.some(({ limit }) => trueCosts.has(limit)) && chain.latestReceipt,
+    );
     const raised = steps.every(asksNothing)
       ? before
       : this.send('add', chains, steps, nowMs, before);
     const totalOf = ({ limit }: LimitInput): number => trueCosts.get(limit) ?? Infinity;
-    return after(raised, (decision) =>
+    const settled = after(raised, (decision) =>
       this.handBack(decision, (chain, atMs) => chain.lower(totalOf, atMs, true)),
     );
+    // Only the difference has been sent, which makes the true cost only if the store still has the rest.
+    const restored = chains.map(
+      (chain, i) => latest[i] && this.store.counters.restore(latest[i], () => chain.receipts),
+    );
+    return after(all([settled, ...restored]), () => settled);
   }
 
   /** Hands back the costs that entered at the limits which `isMeant` picks. Slots and holds stay. */
@@ -136,7 +144,12 @@ export class Limiter {
     before?: Decision,
   ): MaybePromise<Decision> {
     const isUsed = method === 'add';
-    const counters = chains.map((chain, i) => chain.countersFor(steps[i], nowMs, isUsed));
+    // A request that was admitted in an outage must leave no debt, so its chains keep their limits.
+    const isUnbounded = ({ members }: Chain): boolean =>
+      isUsed && (members.length === 1 || before?.stored?.unknown === undefined);
+    const counters = chains.map((chain, i) =>
+      chain.countersFor(steps[i], nowMs, isUnbounded(chain)),
+    );
     const conclude = (stored: StoreDecision): MaybePromise<Decision> => {
       if (stored.shouldRetry) return before ? this.change(before) : this.charge(chains);
       let hasOverrun = false;

@@ -17,6 +17,11 @@ export interface GateStore {
     nowMs: number,
     leases?: readonly CounterChain[],
   ): MaybePromise<unknown>;
+  /**
+   * Writes one request's usage again if the store has lost it, as in a failover to a replica. A store
+   * loses its last writes first, so `all` of the request's receipts are checked only if `latest` is lost.
+   */
+  restore(latest: unknown, all: () => readonly unknown[]): MaybePromise<unknown>;
   /** Gives nothing unless every counter's usage is known. */
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined>;
   inspect(counters: readonly Counter[], nowMs: number): MaybePromise<StoreReading>;

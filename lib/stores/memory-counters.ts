@@ -8,6 +8,7 @@ export function memoryCounters(store: MemoryStore): GateStore {
     charge: (chains, nowMs) => store.charge(countersOf(chains), nowMs),
     add: (chains, nowMs) => store.add(countersOf(chains), nowMs),
     refund: (refunds, nowMs, leases = []) => store.refund(countersOf([refunds, ...leases]), nowMs),
+    restore: () => {},
     read: (counters, nowMs) => store.read(counters, nowMs),
     inspect: (counters, nowMs) => store.inspect(counters, nowMs),
     reset: (counters) => store.reset(counters),

@@ -285,6 +285,45 @@ describeStores((kind, server) => {
     expect([(await steady.charge({})).ok, (await fast.charge({})).ok]).toEqual([false, false]);
   });
 
+  test('what an outage admits past all of a chain stays on the allowance, and is no debt', async () => {
+    const limits = {
+      monthly: { ...monthly, limit: 100, spillTo: 'credits' },
+      credits: { ...credits, limit: (req) => req.bought },
+    };
+    const options = { name: patient().name, limits };
+    const first = await open({ ...options, storeTimeoutMs: 20_000 });
+    const callers = { none: 0, few: 4, held: 0, late: 4 };
+    const caller = (id, bought = callers[id]) => ({ id, bought });
+    for (const id in callers) await first.charge(caller(id), { cost: 100 });
+    let isCut = false;
+    const { store, close } = stores[kind](await startProxy(server().port, () => isCut));
+    later(close);
+    const gate: any = quotagate({ ...options, now: clockAt().now, store, storeTimeoutMs: 250 });
+    gate.on('storeDown', () => {});
+    await gate.charge(caller('other', 0));
+    isCut = true;
+    await gate.charge(caller('other', 0));
+    for (const id of ['none', 'few', 'few']) await gate.charge(caller(id), { cost: 15 });
+    const reserve = (id) => gate.charge(caller(id), { reserve: { monthly: 50 } });
+    const [held, late] = [await reserve('held'), await reserve('late')];
+    await held.settle({ monthly: 30 });
+    isCut = false;
+    await until(() => !gate.isStoreDown);
+    await late.settle({ monthly: 30 });
+    await gate.close();
+
+    const spent = [];
+    for (const id in callers) spent.push(Object.values(await figures(first, caller(id))));
+    expect(spent).toEqual([
+      [115, 0],
+      [126, 4],
+      [130, 0],
+      [126, 4],
+    ]);
+    expect((await first.charge(caller('none', 25), { cost: 25 })).ok).toBe(true);
+    expect((await collect(first.list('monthly'))).filter(({ overage }) => overage)).toEqual([]);
+  });
+
   test('a pause gives a spent customer no credits, and an outage keeps overrides and hides what it cannot know', async () => {
     const { name } = patient();
     const buckets = { credits: ['credits'], monthly: ['monthly'] };

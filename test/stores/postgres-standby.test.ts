@@ -103,6 +103,8 @@ describePostgres('postgresStore with a standby', () => {
     const lost = await store.charge([{ ...counter, cost: 100 }], NOW_MS);
     const charges = [];
     for (let i = 0; i < 8; i++) charges.push(await gate.charge({}, { cost: 4000 }));
+    const stream = await gate.charge({}, { cost: 1000 });
+    await stream.settle({ tokens: 3000 });
     await primary.crash();
     await standby.start();
     await ask(standby.port, 'SELECT pg_promote()');
@@ -117,7 +119,8 @@ describePostgres('postgresStore with a standby', () => {
     expect(await store.read([counter], NOW_MS)).toEqual([320]);
 
     for (const charge of charges) await charge.settle({ tokens: 300 });
+    await stream.settle({ tokens: 3500 });
     await gate.close();
-    expect(await ask(standby.port, countOf('lag'))).toBe(32_400);
+    expect(await ask(standby.port, countOf('lag'))).toBe(35_900);
   });
 });

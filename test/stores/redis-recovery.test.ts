@@ -185,20 +185,28 @@ describeRedis('a refund on Redis', () => {
       const replicated = await gate.charge({}, { cost: 5000 });
       await until(async () => (await storedCount(replica.admin, gate)) === 31_000);
 
+      const stream = await gate.charge({}, { reserve: { default: 9000 } });
+      await stream.settle({ default: 500 });
+      await until(async () => (await storedCount(replica.admin, gate)) === 31_500);
+
       replication.silence();
       const charges = await chargeEight(gate);
-      await until(async () => (await storedCount(primary.admin, gate)) === 63_000);
+      for (const total of [1000, 3000]) await stream.settle({ default: total });
+      await until(async () => (await storedCount(primary.admin, gate)) === 66_000);
       await replica.admin.replicaof('NO', 'ONE');
       address.target = replica.port;
       await primary.kill();
 
+      // A later total is billed whole, also if it is settled before the gate has found the new primary.
+      if (name === 'redis') await stream.settle({ default: 3500 });
       // Other batches come first, and must not make the lost ones look held.
       for (let i = 0; i < 12; i++) await gate.charge({ key: 'other' });
       await until(() => !gate.isStoreDown);
       for (const charge of charges) await charge.settle({ default: 300 });
       await replicated.settle({ default: 4000 });
+      if (name !== 'redis') await stream.settle({ default: 3500 });
       await gate.close();
-      expect(await storedCount(replica.admin, gate)).toBe(32_400);
+      expect(await storedCount(replica.admin, gate)).toBe(35_900);
     },
   );
 

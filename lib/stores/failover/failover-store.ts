@@ -77,7 +77,8 @@ export class FailoverStore implements GateStore {
     leases: readonly CounterChain[] = [],
   ): MaybePromise<unknown> {
     const { local } = this.failover;
-    const { queue, takesCalls } = this.failover.partitionOf(leases[0] ?? refunds);
+    const partition = this.failover.partitionOf(leases[0] ?? refunds);
+    const { queue, takesCalls } = partition;
     const writes = new Set<PendingWrite>();
     for (const refund of refunds) {
       const { cost, receipt } = refund;
@@ -90,10 +91,20 @@ export class FailoverStore implements GateStore {
       const isHeldUp = waiting === undefined || (takesCalls && waiting.isInFlight);
       writes.add(isHeldUp ? new LeaseWrite(holder, false).set(chain, 'refund') : waiting);
     }
-    const sent = takesCalls ? queue.send(writes) : writes.forEach((write) => queue.add(write));
+    const sent = partition.submit(writes);
     // The local copy drops these leases last. Answers to earlier calls still count them, and they
     // would otherwise be taken for other processes' leases.
     return leases.length === 0 ? sent : after(sent, () => local.refund(countersOf(leases), nowMs));
+  }
+
+  restore(latest: unknown, receipts: () => readonly unknown[]): MaybePromise<unknown> {
+    const check = (list: readonly unknown[], onLost: () => void): MaybePromise<unknown> => {
+      const writes = list.filter((it) => it instanceof UsageWrite).filter((it) => it.check(onLost));
+      return writes.length > 0 && this.failover.partitionOf(writes[0].chain).submit(writes);
+    };
+    let rest: MaybePromise<unknown>;
+    const first = check([latest], () => (rest = check(receipts(), () => {})));
+    return after(first, () => rest);
   }
 
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
@@ -271,11 +282,11 @@ export class FailoverStore implements GateStore {
 
   /** @param isOverloaded The store is up, so its counts must not be guessed at. */
   private decideHere(
-    { chains, counters, nowMs, isUsed }: ChargeCall,
+    { chains, nowMs, isUsed }: ChargeCall,
     isOverloaded: boolean,
   ): StoreDecision | 'wait' {
     const { local } = this.failover;
-    if (isUsed) return addLocally(local, counters, nowMs);
+    if (isUsed) return addLocally(local, chains, nowMs);
     return isOverloaded ? UNAVAILABLE : chargeLocally(local, chains, this.policyOf, nowMs);
   }
 

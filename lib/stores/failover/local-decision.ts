@@ -7,6 +7,7 @@ import {
 import type { StoreDecision, StoreReading } from '../gate-store';
 import type { LocalFallback } from './local-fallback';
 import { isBilled } from './outage-table';
+import { withoutLimit } from './pending-write';
 
 /** Of a quota whose usage is unknown, a process admits this share, or this amount if that is more. */
 const UNKNOWN_SHARE = 0.1;
@@ -61,9 +62,10 @@ export function chargeLocally(
 /** Counts usage that has already happened, whatever the policy. */
 export function addLocally(
   local: LocalFallback,
-  counters: readonly Counter[],
+  chains: readonly CounterChain[],
   nowMs: number,
 ): StoreDecision {
+  const counters = chains.flatMap((chain) => withoutLimit(chain, ({ cost }) => cost));
   const unknown = unknownOf(local, counters, () => 'local', nowMs);
   return withUnknown(local, counters, nowMs, unknown, 'add');
 }

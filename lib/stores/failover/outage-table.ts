@@ -72,8 +72,8 @@ function rankOf(chain: CounterChain): number {
 /** Charges under different limits stay apart, because limits decide the split and the record. */
 function idOf(chain: CounterChain): string {
   const idWithLimit = (counter: Counter): string => {
-    const { period, spills, limit } = counter;
-    return [counterId(counter), period?.limit, period?.cap, spills && limit].join();
+    const { period, limit } = counter;
+    return [counterId(counter), period?.limit, period?.cap, chain.length > 1 && limit].join();
   };
   return chain.map(idWithLimit).join(' ');
 }

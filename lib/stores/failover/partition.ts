@@ -4,6 +4,7 @@ import { asError, isThenable, type MaybePromise } from '../../support/async';
 import { rejectionOf } from '../rejection';
 import type { StoreOperation } from '../store-events';
 import type { FailoverContext } from './context';
+import type { PendingWrite } from './pending-write';
 import { NotSent, UnconfirmedCalls } from './unconfirmed-calls';
 import { QueueTimeout, Silence, started, type Activity, type Timeout } from './watchdog';
 import { concernsOneCounter, WriteQueue, WRITES_AT_ONCE, type Sender } from './write-queue';
@@ -70,6 +71,13 @@ export class Partition implements Sender, Timeout {
 
   get takesCalls(): boolean {
     return this.outage === undefined || this.resuming !== undefined;
+  }
+
+  /** Sends the writes now, or keeps them until the store is back. */
+  submit(writes: Iterable<PendingWrite>): MaybePromise<unknown> {
+    if (this.takesCalls) return this.queue.send(writes);
+    for (const write of writes) this.queue.add(write);
+    return undefined;
   }
 
   /** Runs `send` once the store has all that this process admitted without it. */

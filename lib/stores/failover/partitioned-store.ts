@@ -43,6 +43,10 @@ export class PartitionedStore implements GateStore {
     return all(groups.map(refundIn));
   }
 
+  restore(latest: unknown, receipts: () => readonly unknown[]): MaybePromise<unknown> {
+    return this.inner.restore(latest, receipts);
+  }
+
   read(counters: readonly Counter[], nowMs: number): MaybePromise<readonly Tally[] | undefined> {
     return after(this.inspect(counters, nowMs), knownTallies);
   }

@@ -27,11 +27,10 @@ export interface PendingWrite {
 export function withoutLimit(
   chain: CounterChain,
   costOf: (counter: Counter, index: number) => number,
-  keepsHold = true,
 ): Counter[] {
   return chain.map((counter, i) => {
     const limit = counter.spills ? counter.limit : Infinity;
-    return asking(counter, costOf(counter, i), limit, keepsHold ? counter.hold : undefined);
+    return asking(counter, costOf(counter, i), limit, counter.hold);
   });
 }
 

@@ -1,8 +1,15 @@
 import { lengthMs } from '../../counters/algorithms';
-import { addedBy, handingBack, type CounterChain, type Window } from '../../counters/counter';
+import {
+  addedBy,
+  asking,
+  handingBack,
+  type Counter,
+  type CounterChain,
+  type Window,
+} from '../../counters/counter';
 import type { ChargeResult } from '../store';
 import type { LocalFallback } from './local-fallback';
-import { withoutLimit, type Change, type Outcome, type PendingWrite } from './pending-write';
+import type { Change, Outcome, PendingWrite } from './pending-write';
 
 const NOTHING: readonly number[] = [];
 
@@ -28,6 +35,10 @@ export class UsageWrite implements PendingWrite {
   private at = 0;
   /** `stored` is only assumed, because the charge's outcome will never be known. */
   private isAssumed = false;
+  /** Set until the store has said whether it still has the charge. */
+  private onLost: (() => void) | undefined = undefined;
+  /** What each counter had used when the store last found no room for the charge. */
+  private refusedAt: readonly number[] | undefined = undefined;
 
   /** @param wanted How much the store should have. */
   constructor(
@@ -42,7 +53,7 @@ export class UsageWrite implements PendingWrite {
   }
 
   get isDone(): boolean {
-    return this.unwritten === 0;
+    return this.unwritten === 0 && this.onLost === undefined;
   }
 
   /** A lockout's counters belong to no limit, and are named by their window. */
@@ -58,10 +69,24 @@ export class UsageWrite implements PendingWrite {
    */
   confirm(sent: CounterChain, answer: Partial<ChargeResult>, at: number): this {
     const entry = sent.length - this.chain.length;
-    this.stored = addedBy(entry, sent, answer.added, at);
+    const isSplit = sent.length > 1 && !sent[0].spills;
+    this.stored = isSplit ? sent.map(({ cost }) => cost) : addedBy(entry, sent, answer.added, at);
     this.answer = answer;
     this.at = at + entry;
     return this;
+  }
+
+  /** Has the store asked whether it still has the charge. False if it gave no receipt to ask by. */
+  check(onLost: () => void): boolean {
+    if (this.answer.receipts?.[this.at] === undefined) return false;
+    this.onLost = onLost;
+    return true;
+  }
+
+  /** The store had no room for the charge. Gives whether another way to send it is worth trying now. */
+  noteRefusal({ used, full }: ChargeResult): boolean {
+    this.refusedAt = this.chain.length > 1 && !full ? (used as number[]) : undefined;
+    return this.refusedAt !== undefined;
   }
 
   lower(amount: number): this {
@@ -76,23 +101,26 @@ export class UsageWrite implements PendingWrite {
 
   nextChange(nowMs: number): Change | undefined {
     const { chain, unwritten } = this;
-    if (unwritten === 0) return undefined;
-    if (unwritten < 0) return this.refundOf(-unwritten, nowMs);
+    if (this.isDone) return undefined;
+    if (unwritten <= 0) return this.refundOf(Math.abs(unwritten), nowMs);
     this.wanted = this.local.stillHeld(chain, this.wanted, nowMs);
     if (this.wanted === 0) return undefined;
-    const counters = withoutLimit(chain, (_, i) => (i === 0 ? this.wanted : 0), false);
-    return { operation: 'charge', counters };
+    return { operation: 'charge', counters: this.charges() };
   }
 
   end({ operation, counters }: Change, outcome: Outcome, at: number): void {
     const result = (outcome.state === 'applied' && outcome.result) || {};
     if (outcome.state === 'not applied') return;
+    const { onLost } = this;
+    this.onLost = undefined;
     if (operation === 'charge') {
       this.confirm(counters, result, at);
       this.isAssumed = outcome.state === 'unknown';
       if (this.isAssumed && this.unwritten < 0) this.lower(0);
     } else if (result.lost?.slice(at, at + counters.length).includes(true)) {
       this.stored = NOTHING;
+      this.answer = {};
+      onLost?.();
     } else {
       this.stored = this.stored.map((amount, i) => amount - counters[i].cost);
       // A token bucket's refund may be a fraction, whose rounding must not look like a change.
@@ -103,6 +131,31 @@ export class UsageWrite implements PendingWrite {
   /** Gives up on what the store lacks. */
   abandon(): void {
     this.wanted -= this.unwritten;
+    this.onLost = undefined;
+  }
+
+  /**
+   * A chain is asked to split the cost within its limits. If it cannot, the later counters get the room
+   * that they have, and the rest stays on the first. So an outage leaves no debt on a caller's credits.
+   */
+  private charges(): Counter[] {
+    const { chain, wanted, refusedAt } = this;
+    if (chain.length === 1) return [asking(chain[0], wanted, Infinity)];
+    if (refusedAt === undefined) {
+      return chain.map((it, i) => asking(it, i === 0 ? wanted : 0, it.limit));
+    }
+    this.refusedAt = undefined;
+    let left = wanted;
+    const shares = chain.map(({ limit }, i) => {
+      const share = Math.min(left, Math.max(0, limit - refusedAt[i]));
+      left -= share;
+      return share;
+    });
+    shares[0] += left;
+    return chain.map((counter, i) => {
+      const limit = i > 0 && shares[i] > 0 ? counter.limit : Infinity;
+      return { ...asking(counter, shares[i], limit), spills: false };
+    });
   }
 
   /** The last counter gives its share back first. */

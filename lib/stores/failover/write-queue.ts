@@ -141,7 +141,12 @@ export class WriteQueue {
       (result) => {
         this.end(sendings, { state: 'applied', result });
         if (operation === 'charge') {
-          return void failover.local.remember(counters, result as ChargeResult, nowMs, true);
+          const [{ write }] = sendings;
+          const answer = result as ChargeResult;
+          failover.local.remember(counters, answer, nowMs, true);
+          const triesAgain =
+            !answer.charged && write instanceof UsageWrite && write.noteRefusal(answer);
+          return triesAgain ? this.send([write]) : undefined;
         }
         // A charge that turned out to be lost is made again now, so that `settle` waits for it.
         const isDone = sendings.every(({ write }) => write.isDone);
@@ -163,7 +168,9 @@ export class WriteQueue {
       write.isInFlight = false;
       if (write instanceof UsageWrite && (isRejected || outcome.state === 'unknown')) {
         this.failover.lost?.push(write.toUnwritten());
-        if (!write.isDone && (isRejected || isBilled(write.chain))) warnOfLoss(write, error);
+        if (write.unwritten !== 0 && (isRejected || isBilled(write.chain))) {
+          warnOfLoss(write, error);
+        }
       }
       write.end(change, outcome, at);
       if (!isRejected) this.add(write);
