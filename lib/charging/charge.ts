@@ -1,4 +1,4 @@
-import { asksNothing, sum } from '../limiter/chain';
+import { asksNothing, sum, type Chain } from '../limiter/chain';
 import { deniedResult, type Decision, type Denial } from '../limiter/decision';
 import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import { leftInChain } from '../limiter/denial';
@@ -86,11 +86,12 @@ export class Charge {
   make(wait?: WaitOptions): MaybePromise<void> {
     const { bucket } = this;
     const { waiting } = this.config;
+    if (wait) return this.adopt(after(this.resolve(bucket, false), (it) => this.wait(it, wait)));
     const inputs = this.resolve(bucket);
     return this.adopt(
       isPromise(inputs)
-        ? inputs.then((it) => waiting.charge(bucket.chainsOf(it), wait))
-        : waiting.charge(bucket.chainsOf(inputs), wait),
+        ? inputs.then((it) => waiting.charge(bucket.chainsOf(it)))
+        : waiting.charge(bucket.chainsOf(inputs)),
     );
   }
 
@@ -212,7 +213,20 @@ export class Charge {
     );
   }
 
-  /** @param isNow Overrides hold for the present only. */
+  /** The app's callbacks are asked once, but each attempt gets the overrides and grants of its time. */
+  private wait(resolved: readonly LimitInput[], options: WaitOptions): MaybePromise<Decision> {
+    const { overrides, store, waiting } = this.config;
+    const chainsNow = (): MaybePromise<Chain[]> => {
+      const inputs = resolved.map((input) => ({
+        ...input,
+        grants: input.grants?.filter(({ expiresMs }) => store.now() < expiresMs),
+      }));
+      return after(overrides?.apply(inputs) ?? inputs, (it) => this.bucket.chainsOf(it));
+    };
+    return after(chainsNow(), (chains) => waiting.charge(chains, options, chainsNow));
+  }
+
+  /** @param isNow Whether to apply the overrides that are in force now. */
   private resolve(bucket: Bucket, isNow = true): MaybePromise<LimitInput[]> {
     const { overrides } = this.config;
     const inputs = bucket.needsPlan

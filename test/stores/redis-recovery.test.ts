@@ -66,7 +66,7 @@ function gateOn(client, name = randomUUID(), options = {}): any {
 }
 
 async function storedCount(admin, gate) {
-  const [key] = await admin.keys(gate.storedAs);
+  const key = (await admin.keys(gate.storedAs)).find((name) => !name.includes('/holds:'));
   return Number(key && (await admin.get(key)));
 }
 
