@@ -12,7 +12,10 @@ export type {
   UsageOptions,
 } from './gate/gate';
 export type { ListOptions, UsageRow } from './gate/listing';
-export type { OverrideOptions } from './gate/operator';
+export type { AdjustedRow, AdjustOptions } from './gate/adjust';
+export type { CopyOptions, CopyResult } from './gate/copy';
+export type { OverrideCondition, OverrideOptions } from './gate/override';
+export type { ResetOptions } from './gate/reset';
 export type { RouteSettings } from './gate/route-settings';
 
 export { limitBody } from './stages/limit-body';

@@ -52,9 +52,10 @@ export interface AdjustedEvent {
   /** What was added to the usage. It is negative if usage was taken off. */
   amount: number;
   note: string | undefined;
-  /** From `gate.adjust`: the period's bounds, in RFC 3339. */
+  /** From `gate.adjust`: the period's bounds, in RFC 3339, or the grant. */
   start?: string;
   reset?: string;
+  grant?: string;
 }
 
 export type Outcome =

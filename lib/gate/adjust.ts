@@ -1,7 +1,9 @@
 // `gate.adjust`: corrects one period's usage.
 import type { GateLimit } from '../charging/compile-limit';
 import type { GateConfig } from '../charging/gate-config';
+import { callerOf } from '../charging/keys';
 import type { Counter, PeriodRecord } from '../counters/counter';
+import { grantPrefix } from '../counters/grant';
 import type { Instant } from '../counters/instant';
 import type { LimitInput } from '../limiter/limit';
 import { notKept } from '../limiter/history';
@@ -14,12 +16,21 @@ import { asRequest, checkNote, inputsOf, instantOf } from './arguments';
 import { checkOnce, isDone, markersOf, runOnce } from './once';
 import type { ResetOptions } from './reset';
 import { ask, write } from './store-calls';
-import { allPrefixes, findPeriods, needsSearch, unreadOf, type Found } from './stored-counters';
+import {
+  allPrefixes,
+  findPeriods,
+  needsSearch,
+  prefixesAt,
+  unreadOf,
+  type Found,
+} from './stored-counters';
 import { fixedAmount, rowOf, type UsageRow } from './usage-row';
 
 export interface AdjustOptions extends ResetOptions {
   /** Adjusts the period that held this moment. Default: now. */
   at?: Instant;
+  /** The id of the grant to adjust. A limit with `grants` needs it. */
+  grant?: string | number;
 }
 
 export interface AdjustedRow extends UsageRow {
@@ -33,20 +44,13 @@ export async function adjust(
   { given, amount }: { given: unknown; amount: number },
   options: AdjustOptions = {},
 ): Promise<AdjustedRow> {
-  const { store, plans, events } = config;
+  const { store, events } = config;
   await store.clockSync;
   const atMs = checkAdjustment(limit, amount, options, store.now());
-  const isCaller = isRecord(given);
-  const plan = isCaller && limit.needsPlan ? await plans?.ask(asRequest(given)) : undefined;
-  const input = (await inputsOf(config, limit, given, plans?.rankOf(plan))).at(-1) as LimitInput;
+  const input = await inputOf(config, limit, given, options.grant);
   const { key } = input;
-  const found = await findPeriod(
-    store,
-    limit,
-    input,
-    atMs,
-    amount <= 0 && options.at !== undefined,
-  );
+  const mayBeEarlier = amount <= 0 && resets(limit) && options.at !== undefined;
+  const found = await findPeriod(store, limit, input, atMs, mayBeEarlier);
   const beside = (found ?? unreadOf(input, atMs)).counter;
   const markers = markersOf(store, options.once, ['adjust', limit.storedAs, key], beside);
   if (found === undefined) {
@@ -57,21 +61,14 @@ export async function adjust(
   const isCurrent = store.now() < found.endMs;
   if (store.now() >= found.endMs + limit.keepMs) throw notKept(atMs, limit);
   await config.overrides?.apply(isCurrent ? [input] : []);
-  const { start, reset } = rowOf(found, config, limit);
+  const { start, reset, grant } = rowOf(found, config, limit);
+  const event = { limit: limit.name, key, note: options.note, start, reset, grant };
   const report = (change: number): unknown =>
-    change !== 0 &&
-    events.emit('adjusted', {
-      limit: limit.name,
-      key,
-      amount: change,
-      note: options.note,
-      start,
-      reset,
-    });
+    change !== 0 && events.emit('adjusted', { ...event, amount: change });
 
   let isRepeat = await isDone(store, markers);
   if (!isRepeat && amount > 0) {
-    const period = recordFor(config, limit, found, amount, isCaller ? input : undefined);
+    const period = recordFor(config, limit, found, amount, isRecord(given) ? input : undefined);
     const most = store.store.maxCount ?? Number.MAX_SAFE_INTEGER;
     const counters: Counter[] = [{ ...found.counter, cost: amount, limit: most, period }];
     if (markers) counters.push(markers.started);
@@ -100,17 +97,37 @@ function checkAdjustment(
   options: AdjustOptions,
   nowMs: number,
 ): number {
-  checkFields(options, ['at', 'note', 'once'], "gate.adjust's options");
+  checkFields(options, ['at', 'grant', 'note', 'once'], "gate.adjust's options");
   const where = `limit ${show(limit.name)}`;
   if (limit.series.algorithm !== 'calendar') {
     throw optionError(`${where} keeps no count for a period, so it has none to adjust`);
   }
   assertOption(Number.isSafeInteger(amount), 'the amount', 'a whole number', amount);
+  const { grant } = options;
+  const isGrant = limit.options.grants
+    ? grant === '' || callerOf(grant) !== undefined
+    : grant === undefined;
+  const expected = limit.options.grants ? "a grant's id" : `left out, since ${where} has no grants`;
+  assertOption(isGrant, 'grant', expected, grant);
   checkNote(options.note);
   checkOnce(options.once);
   const atMs = instantOf(options.at, 'at') ?? nowMs;
   assertOption(atMs <= nowMs, 'at', 'now or in the past', options.at);
   return resets(limit) ? atMs : nowMs;
+}
+
+async function inputOf(
+  config: GateConfig,
+  limit: GateLimit,
+  given: unknown,
+  grant: AdjustOptions['grant'],
+): Promise<LimitInput> {
+  const { plans } = config;
+  const plan = isRecord(given) && limit.needsPlan ? await plans?.ask(asRequest(given)) : undefined;
+  const input = (await inputsOf(config, limit, given, plans?.rankOf(plan))).at(-1) as LimitInput;
+  if (grant === undefined) return input;
+  const max = input.grants?.find(({ id }) => id === `${grant}`)?.amount ?? 0;
+  return { ...input, keyPrefix: grantPrefix(`${grant}`), max };
 }
 
 /** @param mayBeEarlier If the period is empty, one that was stored under earlier settings is meant. */
@@ -121,12 +138,17 @@ async function findPeriod(
   atMs: number,
   mayBeEarlier: boolean,
 ): Promise<Found | undefined> {
-  const isKnown = !(await needsSearch(store, limit, input));
-  const known = isKnown ? await readBack(store, unreadOf(input, atMs)) : undefined;
+  const { key, series } = input;
+  const unread = unreadOf(input, atMs);
+  const known = (await needsSearch(store, limit, input))
+    ? undefined
+    : await readBack(store, unread);
   if (known && (known.used > 0 || !mayBeEarlier || !store.store.list)) return known;
-  const search = { key: input.key, prefixes: allPrefixes(input.series) };
-  const periods = await findPeriods(store, limit, search, atMs);
-  return periods.find(({ series }) => series.algorithm === 'calendar') ?? known;
+  const prefixes = resets(limit) ? allPrefixes(series) : prefixesAt(series, atMs);
+  const periods = await findPeriods(store, limit, { key, prefixes }, atMs);
+  const isMeant = (it: Found): boolean =>
+    it.series.algorithm === 'calendar' && it.grant === unread.grant;
+  return periods.find(isMeant) ?? known;
 }
 
 async function readBack(access: StoreAccess, found: Found): Promise<Found> {
@@ -157,6 +179,8 @@ function recordFor(
   if (!limit.outage.isBilled) return counter.period;
   const record = { startMs, endMs, key: counter.period?.key };
   const isCurrent = config.store.now() < endMs;
+  // An expired grant's amount is only in its record.
+  if (found.grant) return { ...record, limit: caller?.max || (included ?? 0) };
   if (caller && isCurrent) return { ...record, limit: caller.max, cap: caller.overage };
   const fixed = fixedAmount(config, limit, found.key, isCurrent);
   const max = isCurrent ? (fixed ?? included) : (included ?? caller?.max ?? fixed);

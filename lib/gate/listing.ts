@@ -64,6 +64,7 @@ export async function* listUsage(
   assertOption(typeof prefix === 'string', 'prefix', 'a string', prefix);
   const isTop = top === undefined || (isWhole(top, 1) && top <= MAX_TOP);
   assertOption(isTop, 'top', `a whole number from 1 to ${MAX_TOP}`, top);
+  if (limit.kind === 'once') throw optionError('a limit with once has no usage to list');
   store.assertHas('list', 'gate.list');
   await store.clockSync;
   await config.overrides?.apply([]); // A row's limit needs them to be fresh.

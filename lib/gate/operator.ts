@@ -19,15 +19,7 @@ import {
 import { OverrideWriter } from './override-writer';
 import { eraseKey, resetCounter, type ResetOptions } from './reset';
 
-export type {
-  AdjustedRow,
-  AdjustOptions,
-  CopyOptions,
-  CopyResult,
-  OverrideCondition,
-  OverrideOptions,
-  ResetOptions,
-};
+export type { OverrideOptions };
 
 /** A limit's name, or a ceiling's as `{ ceiling }`. */
 export type LimitRef<LimitName extends string = string> = LimitName | { ceiling: string };

@@ -113,6 +113,9 @@ function checkOverride(options: OverrideOptions, of: OverriddenLimit, nowMs: num
   if ((limit ?? add ?? block) === undefined && !onlyLifts) {
     throw optionError('an override needs limit, add or block; lift one with null, and no end');
   }
+  if ((limit ?? add) !== undefined && (of.options?.grants ?? of.options?.once)) {
+    throw optionError('a limit with grants or once has no amount to override; it takes only block');
+  }
   if ((limit ?? add) !== undefined && of.kind === 'lifetime' && untilMs !== undefined) {
     const problem = 'on a lifetime limit, add and limit cannot have an end';
     const reason = 'what was spent of them would then come out of the other credits';

@@ -5,6 +5,7 @@ import { usedOf } from '../counters/algorithms';
 import type { Counter } from '../counters/counter';
 import { rejectionOf } from '../stores/rejection';
 import type { StoreAccess } from '../stores/store-access';
+import { optionError } from '../support/errors';
 import { checkFields } from '../support/options';
 import { checkNote, inputsOf } from './arguments';
 import { markerPrefix } from './copy-counts';
@@ -39,6 +40,9 @@ export async function resetCounter(
   checkOnce(once);
   const { store, events } = config;
   const inputs = await inputsOf(config, limit, given);
+  if (limit.kind === 'once' && inputs[0].keyPrefix === undefined) {
+    throw optionError('to reset a limit with once, pass a caller that has the id');
+  }
   await store.clockSync;
   const nowMs = store.now();
   const counters: Counter[] = [];

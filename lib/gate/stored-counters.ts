@@ -1,13 +1,8 @@
 // Turns what a store lists back into callers and periods.
 import type { GateLimit } from '../charging/compile-limit';
-import {
-  digest,
-  isPlainKey,
-  type AlgorithmName,
-  type Counter,
-  type Window,
-} from '../counters/counter';
-import { boundedKey, HASH_MARK } from '../counters/key';
+import { digest, type AlgorithmName, type Counter, type Window } from '../counters/counter';
+import { parseGrantKey } from '../counters/grant';
+import { boundedKey, HASH_MARK, prefixableKey } from '../counters/key';
 import { AnchoredSeries, ZonedSeries } from '../counters/local-series';
 import { DAY_MS, type Period } from '../counters/period';
 import { idPrefix, Series } from '../counters/series';
@@ -16,6 +11,9 @@ import type { LimitInput } from '../limiter/limit';
 import type { ListedCounter, ListQuery } from '../stores/store';
 import type { StoreAccess } from '../stores/store-access';
 import { ask, isSharded } from './store-calls';
+
+/** The series in which an anchor, a grant or an id comes before the caller's key. */
+const PREFIXED_KINDS = ['anchored', 'grants', 'once'];
 
 /** A stored counter, with whose it is and for which period. */
 export interface Found {
@@ -26,6 +24,7 @@ export interface Found {
   /** `null` if the store has only `hash`. */
   readonly key: string | null;
   readonly hash: string | undefined;
+  readonly grant?: string;
   readonly used: number;
   /** The usage that its period record includes. */
   readonly included: number | undefined;
@@ -44,7 +43,7 @@ export function seriesOf({ series, anonymousSeries }: GateLimit): Series[] {
   return anonymousSeries ? [series, anonymousSeries] : [series];
 }
 
-export const isAnonymous = ({ names }: Series): boolean => names[2] === 'address';
+export const isAnonymous = ({ names }: Series): boolean => names.includes('address', 2);
 
 /** The windows of a series that can hold `atMs`. */
 export function prefixesAt(series: Series, atMs: number): string[] {
@@ -53,8 +52,9 @@ export function prefixesAt(series: Series, atMs: number): string[] {
 
 /** All that is stored for a series' callers, also under another `per`, `algorithm` or `anchor`. */
 export function allPrefixes(series: Series): string[] {
-  const kinds = isAnonymous(series) ? [['address']] : [[], ['anchored']];
-  return kinds.map((kind) => idPrefix([...series.names.slice(0, 2), ...kind]));
+  const last = isAnonymous(series) ? ['address'] : [];
+  const kinds = [[], ...PREFIXED_KINDS.map((kind) => [kind])];
+  return kinds.map((kind) => idPrefix([...series.names.slice(0, 2), ...kind, ...last]));
 }
 
 /** What a store lists, a page at a time. It rejects if the store is down at any point. */
@@ -80,31 +80,38 @@ export async function* findCounters(
   limit: GateLimit,
   search: Search,
 ): AsyncGenerator<Found[]> {
-  const { key, prefixes } = search;
-  const bounded = key && boundedKey(key);
-  // An unusual key is hashed together with its anchor, so only its record can tell it.
-  const hasAnchors = prefixes.some((prefix) => prefix.includes('/anchored:'));
-  const query: ListQuery = {
-    prefixes,
-    key: bounded && (!hasAnchors || isPlainKey(bounded)) ? bounded : undefined,
-    get least() {
-      return search.least;
-    },
-  };
+  const { key } = search;
+  // A grant or an id is followed by another form of an unusual key, so that takes a second query.
+  const prefixesByKey = new Map<string | undefined, string[]>();
+  for (const prefix of search.prefixes) {
+    const stored = key && (/\/(grants|once)\b/.test(prefix) ? prefixableKey : boundedKey)(key);
+    prefixesByKey.set(stored, [...(prefixesByKey.get(stored) ?? []), prefix]);
+  }
   const read = readerFor(limit);
-  for await (const page of pagesOf(store, query)) {
-    const { least } = search;
-    const found = page.filter(({ count }) => count >= least).map(read);
-    yield key === undefined ? found : found.flatMap((it) => (isOf(it, key) ? { ...it, key } : []));
+  for (const [stored, prefixes] of prefixesByKey) {
+    const query: ListQuery = {
+      prefixes,
+      key: stored,
+      get least() {
+        return search.least;
+      },
+    };
+    for await (const page of pagesOf(store, query)) {
+      const found = page.filter(({ count }) => count >= query.least).map(read);
+      yield key === undefined
+        ? found
+        : found.flatMap((it) => (isOf(it, key) ? { ...it, key } : []));
+    }
   }
 }
 
-/** Whether the input is of a bare key, which does not tell its period's bounds or its counter's place. */
+/** Whether the input leaves its counters open: their grants, their period's bounds or their shard. */
 export async function needsSearch(
   store: StoreAccess,
   { options }: GateLimit,
-  { series, anchorMs, timeZone, shard }: LimitInput,
+  { series, anchorMs, timeZone, shard, keyPrefix }: LimitInput,
 ): Promise<boolean> {
+  if (options.grants && keyPrefix === undefined) return true;
   if (isAnonymous(series) || series.algorithm !== 'calendar') return false;
   if ((options.anchor && anchorMs === undefined) || (options.timeZone && !timeZone)) return true;
   return shard === null && store.store.list !== undefined && isSharded(store);
@@ -131,7 +138,8 @@ export function unreadOf(input: LimitInput, atMs: number): Found {
   const counter = { ...counterOf(input, windowOf(input, atMs)), hold: undefined };
   const { startMs, endMs } = counter.window;
   const unread = { hash: undefined, used: 0, included: undefined, hasExactBounds: true };
-  return { ...unread, series, counter, key, startMs, endMs };
+  const grant = input.grants && parseGrantKey(counter.key).grant;
+  return { ...unread, series, counter, key, grant, startMs, endMs };
 }
 
 /** Whether it is the count of a period that is running, or that the limit still keeps. */
@@ -155,7 +163,9 @@ export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
     const { series } = shared;
     const isAnchored = series instanceof AnchoredSeries;
     const hasAnchor = isAnchored && !isHashed;
-    const ownKey = hasAnchor ? key.slice(key.indexOf(':') + 1) : key;
+    const kind = series.names[2];
+    const ownKey =
+      PREFIXED_KINDS.includes(kind) && !isHashed ? key.slice(key.indexOf(':') + 1) : key;
     const isHidden = isHashed || ownKey[0] === HASH_MARK;
     const window =
       hasAnchor && !period
@@ -163,7 +173,7 @@ export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
         : shared.window;
     const { startMs, endMs } = period ?? window;
     const hasOwnZone = !isAnonymous(series) && typeof limit.options.timeZone === 'function';
-    const shard = isHashed ? period?.key && boundedKey(period.key) : ownKey;
+    const shard = period?.key ? boundedKey(period.key) : isHashed ? undefined : ownKey;
     return {
       series,
       counter: {
@@ -179,6 +189,7 @@ export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
       },
       key: period?.key ?? (isHidden ? null : ownKey),
       hash: isHidden ? ownKey.slice(1) : undefined,
+      grant: kind === 'grants' ? parseGrantKey(key).grant : undefined,
       used: count,
       included: period?.limit,
       startMs,

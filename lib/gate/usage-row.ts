@@ -12,6 +12,8 @@ export interface UsageRow {
   hash?: string;
   /** The caller had no key, and `key` is its address. */
   anonymous?: true;
+  /** Of a limit with `grants`. It is missing for what was settled when the caller had none. */
+  grant?: string;
   used: number;
   /** The usage that is included. Missing if it is not known. */
   limit?: number;
@@ -26,6 +28,7 @@ export function rowOf(found: Found, config: GateConfig, limit: GateLimit): Usage
   const { key, used, startMs, endMs, series } = found;
   const row: UsageRow = key === null ? { key, hash: found.hash, used } : { key, used };
   if (isAnonymous(series)) row.anonymous = true;
+  if (found.grant) row.grant = found.grant;
   const amount = found.included ?? fixedAmount(config, limit, key, config.store.now() < endMs);
   if (amount !== undefined) {
     // A limit that is not billed has no overage, however far a settle has taken it.

@@ -162,6 +162,12 @@ quotagate({ limit: 1 });
 quotagate({ concurrent: 1, per: 'day' });
 // @ts-expect-error: a limit to reset
 plans.reset('dayly', 'key');
+// @ts-expect-error: a limit to override
+plans.override('dayly', 'key', null);
+// @ts-expect-error: a limit to adjust
+plans.adjust('dayly', 'key', -1);
+plans.overrides().then(([row]) => plans.override(row.limit, row.key, row.override));
+plans.on('override', (event) => plans.override(event.limit, event.key, event.override));
 // @ts-expect-error: a limit in the usage
 plans.usage(req).then((usage) => usage.dayly);
 // @ts-expect-error: a plan in a map
