@@ -1,4 +1,5 @@
 // Joins the main entry's modules into one file, after tsc has run. Node loads that three times as fast.
+import { readFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
 /** The JSON Schema engine stays in tsc's files, because it shares its caches with quotagate/openapi. */
@@ -10,12 +11,46 @@ const shareSchemaEngine = {
   },
 };
 
-await build({
+const options = { bundle: true, platform: 'node', target: 'node20', packages: 'external' };
+
+/** Gives the source files of which the output has some code. */
+async function bundle(more) {
+  const { outputs } = (await build({ ...options, ...more, metafile: true })).metafile;
+  const inputs = Object.values(outputs).flatMap((output) => Object.entries(output.inputs));
+  return inputs.filter(([, { bytesInOutput }]) => bytesInOutput > 0).map(([file]) => file);
+}
+
+const inMain = await bundle({
   entryPoints: ['lib/index.ts'],
   outfile: 'dist/index.js',
-  bundle: true,
-  platform: 'node',
-  target: 'node20',
-  packages: 'external',
   plugins: [shareSchemaEngine],
 });
+
+// The other entries load tsc's files, so a module that they share with the main one exists twice.
+// It must have no state, and no class that is tested with instanceof, except for these.
+const SAFE_TO_COPY = [
+  ...['dates', 'latest', 'monthStarts', 'namesByUnit'], // Caches of pure functions.
+  'failedCallbacks', // At worst, a warning is given twice.
+  'Leases', // Each store makes its own, and none passes through the Store interface.
+  'MemoryStore', // checkStore calls its own directly, and never gives it to a gate.
+  ...['NONE', 'ANYTHING', 'NOTHING', 'TAG'], // The main entry loads json/node.ts, but uses no Node.
+];
+const STATE = /^(?:export )?(?:let (\w+)|const (\w+)\b.* = (?:new \w+(?:<.*>)?\(\)|\[\]|\{\});)/gm;
+
+const read = (file) => readFileSync(file, 'utf8');
+const entryPoints = Object.values(JSON.parse(read('package.json')).exports)
+  .flatMap((entry) => entry.default?.replace(/^\.\/dist(.*)js$/, 'lib$1ts') ?? [])
+  .filter((file) => file !== 'lib/index.ts')
+  .concat('lib/schemas/json-schema.ts');
+const inOthers = await bundle({ entryPoints, outdir: 'dist', write: false });
+const source = [...new Set([...inMain, ...inOthers])].map(read).join('');
+const problems = inMain
+  .filter((file) => inOthers.includes(file))
+  .flatMap((file) => {
+    const classes = read(file).match(/(?<=\bclass )\w+/g) ?? [];
+    const tested = classes.filter((name) => new RegExp(`instanceof ${name}\\b`).test(source));
+    const state = [...read(file).matchAll(STATE)].map((found) => found[1] ?? found[2]);
+    const unsafe = [...state, ...tested].filter((name) => !SAFE_TO_COPY.includes(name));
+    return unsafe.map((name) => `${name} in ${file}`);
+  });
+if (problems.length > 0) throw new Error(`Two entries would each have a ${problems.join(', ')}`);
