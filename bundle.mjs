@@ -33,7 +33,6 @@ const SAFE_TO_COPY = [
   'failedCallbacks', // At worst, a warning is given twice.
   'Leases', // Each store makes its own, and none passes through the Store interface.
   'MemoryStore', // checkStore calls its own directly, and never gives it to a gate.
-  ...['NONE', 'ANYTHING', 'NOTHING', 'TAG'], // The main entry loads json/node.ts, but uses no Node.
 ];
 const STATE = /^(?:export )?(?:let (\w+)|const (\w+)\b.* = (?:new \w+(?:<.*>)?\(\)|\[\]|\{\});)/gm;
 

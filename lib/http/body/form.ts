@@ -1,5 +1,5 @@
 import { isTooDeep } from '../../schemas/depth';
-import { addAt, pathOf } from '../../schemas/text/query-names';
+import { addAt, pathOf } from '../../schemas/text/brackets';
 import { show } from '../../support/errors';
 import { isRecord } from '../../support/options';
 import { decode } from './charsets';

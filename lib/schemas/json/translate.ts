@@ -10,7 +10,7 @@ import {
   type Test,
 } from './node';
 import { unevaluatedTests } from './unevaluated';
-import type { Validators } from './validators';
+import type { Tests } from './tests';
 import { splitRules } from './value-tests';
 import { spendOnReading } from './work';
 
@@ -33,7 +33,7 @@ export class Translation {
 
   /** @param callsFields Whether each field is a call too, which leaves ajv little to compile. */
   constructor(
-    private readonly validators: Validators,
+    private readonly validators: Tests,
     private readonly callsFields: boolean,
   ) {}
 
@@ -109,7 +109,7 @@ export function suitAjv(names: readonly string[]): boolean {
 function fieldsTest(
   properties: ReadonlyMap<string, Node>,
   isWide: boolean,
-  validators: Validators,
+  validators: Tests,
 ): Test {
   return (value) => {
     if (!isRecord(value)) return undefined;

@@ -1,14 +1,14 @@
 import { isRecord } from '../../support/options';
 import { UNKNOWN_FIELD, within } from './ajv';
 import { NOTHING, schemasOfField, schemasOfItem, type Node, type Test } from './node';
-import type { Validators } from './validators';
+import type { Tests } from './tests';
 import { spend } from './work';
 
 /**
  * `unevaluatedProperties` and `unevaluatedItems`, for a value that has passed the node's other
  * keywords. ajv's own accept some invalid values.
  */
-export function unevaluatedTests(node: Node, validators: Validators): Test[] {
+export function unevaluatedTests(node: Node, validators: Tests): Test[] {
   const tests: Test[] = [];
   if (node.unevaluatedProperties) {
     tests.push(fieldsTest(node, node.unevaluatedProperties, validators));
@@ -17,7 +17,7 @@ export function unevaluatedTests(node: Node, validators: Validators): Test[] {
   return tests;
 }
 
-function fieldsTest(node: Node, rest: Node, validators: Validators): Test {
+function fieldsTest(node: Node, rest: Node, validators: Tests): Test {
   const test = validators.testOf(rest);
   return (value) => {
     if (!isRecord(value)) return undefined;
@@ -36,7 +36,7 @@ function fieldsTest(node: Node, rest: Node, validators: Validators): Test {
   };
 }
 
-function itemsTest(node: Node, rest: Node, validators: Validators): Test {
+function itemsTest(node: Node, rest: Node, validators: Tests): Test {
   const test = validators.testOf(rest);
   return (value) => {
     if (!Array.isArray(value)) return undefined;
