@@ -1,10 +1,21 @@
 import { once } from 'node:events';
 import * as http2 from 'node:http2';
+import { setTimeout as sleep } from 'node:timers/promises';
 import connect from 'connect';
+import express from 'express';
 import { memoryStore, quotagate, refund, refuse } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
 import { describeEveryStore } from '../support/every-store';
-import { clockAt, frameworks, later, rawRequest, serve, tally, until } from '../support/http';
+import {
+  clockAt,
+  frameworks,
+  later,
+  rawRequest,
+  serve,
+  statuses,
+  tally,
+  until,
+} from '../support/http';
 
 const key = () => 'acme';
 const limits = { streams: { concurrent: 2, key }, daily: { limit: 100, per: 'day', key } };
@@ -236,4 +247,32 @@ test('a slot has no cost, and needs a store that can hold it', async () => {
   const charge = await quotagate({ limits }).charge({});
   await expect(charge.settle({ streams: 2 })).rejects.toMatchObject({ code: 'QUOTAGATE_BAD_COST' });
   await charge.release();
+});
+
+/** The options of a gate with one slot, whose store takes a while to free it. */
+function slowToFree() {
+  const inner = memoryStore();
+  const store = {
+    algorithms: inner.algorithms,
+    charge: async (...call) => inner.charge(...call),
+    read: async (...call) => inner.read(...call),
+    reset: async (...call) => inner.reset(...call),
+    refund: (...call) => sleep(30).then(() => inner.refund(...call)),
+  };
+  return { name: 'api', store, storeTimeoutMs: 20_000, concurrent: 1 };
+}
+
+test('a client that waits for each answer always finds its one slot free', async () => {
+  const options = slowToFree();
+  const apis = [await serve(express, quotagate(options)), await serve(express, quotagate(options))];
+  expect(await statuses(4, (i) => apis[i % 2].get('/'))).toEqual([200, 200, 200, 200]);
+});
+
+test('a response that waits for its slot to be freed has ended, as its handler sees it', async () => {
+  const api = await serve(express, quotagate(slowToFree()), (_req, res) => {
+    res.write('answer');
+    res.end();
+    if (!res.writableEnded) res.write(' and a heartbeat');
+  });
+  await api.get('/').expect('answer');
 });
