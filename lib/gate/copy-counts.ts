@@ -2,7 +2,7 @@
 // from the source: one for included usage, and one for overage. A count and its marker change in one
 // atomic step, so a copy can stop anywhere, and the next one moves only the difference.
 import type { GateLimit } from '../charging/compile-limit';
-import { counterId, plainKey, type Counter, type Tally } from '../counters/counter';
+import { counterId, plainKey, type Counter, type Tally, type Window } from '../counters/counter';
 import { boundedKey } from '../counters/key';
 import { MemoryStore } from '../stores/memory';
 import type { StoreAccess } from '../stores/store-access';
@@ -10,8 +10,8 @@ import { optionError } from '../support/errors';
 import { ask, withLock, write } from './store-calls';
 import { allPrefixes, isKept, pagesOf, readerFor, seriesOf, type Found } from './stored-counters';
 
-/** The gate's requests wait behind at most this many of the copy's calls. */
-const AT_ONCE = 500;
+/** The gate's requests wait behind at most twice this many of the copy's calls. */
+const AT_ONCE = 256;
 const PARTS = ['included', 'overage'] as const;
 /** What a marker's id adds to the limit's name: the source's id, the part, and perhaps a partition. */
 const MARKER_PATH = /\/copied\/\d+\/\w+(?:\/(\d+))?(?=:)/;
@@ -59,14 +59,22 @@ export async function* copyCounts(copy: Copy): AsyncGenerator<number> {
       const fallen = (await Promise.all(checks)).flat();
       const lowerAll = (): Promise<boolean[]> =>
         Promise.all(fallen.map(async (it) => lower(copy, it, await readSource(it.from))));
-      yield fallen[0] ? (await withLock(target, 'copy', lowerAll)).filter(Boolean).length : 0;
+      yield fallen[0] ? countChanged(await withLock(target, 'copy', lowerAll)) : 0;
     }
   }
+  // Each step is sent before the last one is awaited, so that the target is never idle.
+  let last = Promise.resolve(0);
   for await (const page of inSteps(pagesOf(source, { prefixes, least: 1 }))) {
     const counts = page.map(read).filter(isLive);
-    yield (await Promise.all(counts.map((found) => raise(copy, found)))).filter(Boolean).length;
+    const step = Promise.all(counts.map((found) => raise(copy, found))).then(countChanged);
+    step.catch(() => {}); // It is reported when its turn comes.
+    yield await last;
+    last = step;
   }
+  yield await last;
 }
+
+const countChanged = (changes: boolean[]): number => changes.filter(Boolean).length;
 
 async function* inSteps<T>(pages: AsyncIterable<readonly T[]>): AsyncGenerator<T[]> {
   for await (const page of pages) {
@@ -77,19 +85,19 @@ async function* inSteps<T>(pages: AsyncIterable<readonly T[]>): AsyncGenerator<T
 /** Adds what the source has gained. Gives whether it has gained anything. */
 async function raise(copy: Copy, found: Found): Promise<boolean> {
   const { target } = copy;
+  const { startMs, endMs } = found;
   const usage = usageOf(found.used, found.included);
   const counter = placed(copy, found);
   let hasChanged = false;
   for (const part of PARTS) {
-    // Whatever the target has, the first record makes no overage, and the second nothing else.
-    const rule = part === 'included' ? { limit: found.included } : { limit: 0, cap: Infinity };
-    const period = counter.period && { ...counter.period, ...rule };
-    const marker = markerOf(copy, part, { from: found.counter, to: counter });
     // The marker's limit refuses too high a cost, and the refusal tells what the marker holds.
     for (let cost = usage[part]; cost > 0;) {
+      // Whatever the target has, the first record makes no overage, and the second nothing else.
+      const [limit, cap] = part === 'included' ? [found.included, 0] : [0, Infinity];
+      const period = counter.period && { limit, cap, startMs, endMs, key: counter.period.key };
       const counters = [
-        { ...counter, cost, period, isUnshareable: true },
-        { ...marker, cost, limit: usage[part], isUnshareable: true },
+        costing(counter, counter.window, cost, Infinity, period),
+        markerOf(copy, part, { from: found.counter, to: counter }, cost, usage[part]),
       ];
       const { charged, used, full } = await ask(target, () =>
         target.store.charge(counters, target.now()),
@@ -132,12 +140,49 @@ function usageOf(tally: Tally, included = Infinity): Usage {
 }
 
 /** Its id keeps the count's partition in the source, if the key does not give that. */
-function markerOf({ sourceId }: Copy, part: Part, { from, to }: Places): Counter {
+function markerOf(
+  copy: Copy,
+  part: Part,
+  { from, to }: Places,
+  cost = 0,
+  limit = Infinity,
+): Counter {
   const place =
     from.shard === undefined && from.partition !== undefined ? `/${from.partition}` : '';
-  const id = to.window.id.replace(/^(?:[^:]*:){2}[^:]*/, `$&/copied/${sourceId}/${part}${place}`);
-  const window = { ...to.window, id, algorithm: 'calendar' } as const;
-  return { ...to, window, period: to.period?.key === undefined ? undefined : to.period };
+  const { id, startMs, endMs, nextEndMs, expiresMs } = to.window;
+  const own = id.replace(/^(?:[^:]*:){2}[^:]*/, `$&/copied/${copy.sourceId}/${part}${place}`);
+  const window: Window = {
+    id: own,
+    previousId: own,
+    algorithm: 'calendar',
+    startMs,
+    endMs,
+    nextEndMs,
+    expiresMs,
+  };
+  return costing(to, window, cost, limit, to.period?.key === undefined ? undefined : to.period);
+}
+
+/** Each field is named, because a spread takes many times as long. */
+function costing(
+  { key, shard, isHashed, partition }: Counter,
+  window: Window,
+  cost: number,
+  limit: number,
+  period: Counter['period'],
+): Counter {
+  return {
+    window,
+    key,
+    cost,
+    limit,
+    refill: 0,
+    shard,
+    isHashed,
+    partition,
+    period,
+    isUnshareable: true,
+  };
 }
 
 /** A hash is not enough for a cluster, nor for the memory store, which keeps an unusual key as it is. */

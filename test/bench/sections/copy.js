@@ -13,7 +13,7 @@ const CALLERS = 500;
 const TARGETS = [
   ['SQLite', 'sqlite', startSqlite],
   ['PostgreSQL', 'postgresStore', startPostgres],
-  ['Redis', 'ioredis', () => startRedis([])],
+  ['Redis', 'ioredis', startRedis],
 ];
 
 function gateOn(store, name) {
