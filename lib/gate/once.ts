@@ -1,7 +1,8 @@
 // The `once` option of the operator's calls.
 import { usedOf } from '../counters/algorithms';
-import { digest, type Counter } from '../counters/counter';
+import { digest, openCounter, type Counter } from '../counters/counter';
 import { DAY_MS } from '../counters/period';
+import { Series } from '../counters/series';
 import type { StoreAccess } from '../stores/store-access';
 import { assertOption } from '../support/options';
 import { ask, ownCounter, withLock } from './store-calls';
@@ -75,4 +76,19 @@ export async function runOnce(
     await change([unfinished]);
     return true;
   });
+}
+
+/**
+ * For a store with only the four methods, which can hold no lock. The id is used before the change
+ * is sent, so a change that fails is not made by a second call either.
+ */
+export async function useId(store: StoreAccess, scope: readonly string[]): Promise<boolean> {
+  const days = new Series([store.gateName, '', 'used'], DAY_MS);
+  const key = digest(JSON.stringify(scope));
+  const nowMs = store.now();
+  const counters = [0, 1].map((day) => ({
+    ...openCounter(days.shifted(nowMs, day), key, 1),
+    limit: 1,
+  }));
+  return (await ask(store, () => store.store.charge(counters, nowMs))).charged;
 }

@@ -9,7 +9,7 @@ import { optionError } from '../support/errors';
 import { checkFields } from '../support/options';
 import { checkNote, inputsOf } from './arguments';
 import { markerPrefix } from './copy-counts';
-import { checkOnce, markersOf, runOnce } from './once';
+import { checkOnce, markersOf, runOnce, useId } from './once';
 import type { OverrideWriter } from './override-writer';
 import { ask, write } from './store-calls';
 import {
@@ -56,7 +56,14 @@ export async function resetCounter(
   const input = inputs[inputs.length - 1];
   const { key } = input;
   const scope = ['reset', limit.storedAs, key];
-  const markers = markersOf(store, once, scope, unreadOf(input, nowMs).counter);
+  const hasLocks = store.store.inspect !== undefined;
+  if (once && !hasLocks && !(await useId(store, [...scope, once]))) return false;
+  const markers = markersOf(
+    store,
+    hasLocks ? once : undefined,
+    scope,
+    unreadOf(input, nowMs).counter,
+  );
   return runOnce(store, markers, async (unfinished) => {
     const used = await Promise.all(counters.map((counter) => usedIn(store, counter)));
     const amount = used.reduce((sum, it) => sum - it, 0);

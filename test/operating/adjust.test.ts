@@ -165,11 +165,15 @@ test.each(['silent', 'keeps replies'])('a late reset (%s) is an event', async (m
   expect([events[0].amount, await figures(gate, { id: 'a' })]).toEqual([-150, { tokens: 0 }]);
 });
 
-test('a store with only the four methods can be adjusted, but not once', async () => {
+test('a store with only the four methods can be reset once, and adjusted without an id', async () => {
   const { gate } = gateInMemory({ name: 'api', store: mapStore(), limit: 9, per: 'day', key });
   await gate.adjust('default', 'a', 5);
   expect((await gate.adjust('default', 'a', -2)).used).toBe(3);
   await expect(gate.adjust('default', 'a', 1, { once: 'x' })).rejects.toThrow(/once needs a store/);
+  expect(await gate.reset('default', 'a', { once: 'x' })).toBe(true);
+  await gate.charge({ id: 'a' });
+  expect(await gate.reset('default', 'a', { once: 'x' })).toBe(false);
+  expect(await figures(gate, { id: 'a' })).toEqual({ default: 1 });
 });
 
 test.each([
