@@ -66,6 +66,12 @@ test.each([
   [{ shadow: true }, {}, { cost: 100 }],
   [{ spillTo: 'daily' }, {}, { cost: 1060 }],
   [{ limit: undefined, per: undefined, concurrent: 1 }, {}, { cost: 100 }],
+  [
+    { limit: undefined, per: undefined, grants: () => [{ id: 'a', amount: 100 }] },
+    {},
+    { cost: 100 },
+  ],
+  [{ limit: undefined, per: undefined, once: () => 'id' }, {}, { cost: 100 }],
   [{}, twoBuckets, { cost: 100, bucket: 'large' }],
   [{}, twoBuckets, { cost: 100, bucket: () => 'large' }],
 ])('with the rate %j and %j, the route %j is served', async (change, options, route) => {

@@ -1,5 +1,5 @@
 import express from 'express';
-import { clientAddress, meter, quotagate } from 'quotagate';
+import { clientAddress, memoryStore, meter, quotagate } from 'quotagate';
 import { byKey, clockAt, serve } from '../support/http';
 
 const perMinute = (limit, more = {}) => ({ limit, per: 'minute' as const, ...more });
@@ -32,6 +32,14 @@ test('a limit that inherits the key can fall back on the address', async () => {
   const gate = quotagate(options({ rate: perMinute(1, { anonymous: 'address' }) }));
   expect(await refusers([gate], ['', '', 'a', 'a'])).toBe('ok rate ok rate');
 });
+
+test.each([{ grants: () => [{ id: 'pack', amount: 1 }] }, { once: () => 'id' }])(
+  'a limit with %p inherits the key too',
+  async (single) => {
+    const gate = quotagate({ ...options({ single }), store: memoryStore() });
+    expect(await refusers([gate], 'aab')).toBe('ok single ok');
+  },
+);
 
 test('a ceiling still counts by address', async () => {
   const gate = quotagate(options({ rate: perMinute(1) }));
