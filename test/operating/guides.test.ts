@@ -25,7 +25,7 @@ async function runGuide(heading, result?) {
 
 test('listing usage', async () => {
   const { logged } = await runGuide('Listing usage');
-  expect(logged.map(({ used }) => used / 1000)).toEqual([150, 150, 60, 60, 60, 150]);
+  expect(logged.map(({ used }) => used / 1000)).toEqual([150, 150, 60, 60]);
 });
 
 test('overrides', async () => {

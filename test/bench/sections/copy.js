@@ -9,6 +9,7 @@ const { report } = require('../harness/report');
 const { inFreshProcesses } = require('../harness/workers');
 
 const COUNTS = 1_000_000;
+const CHARGES = 50_000;
 const CALLERS = 500;
 const TARGETS = [
   ['SQLite', 'sqlite', startSqlite],
@@ -42,7 +43,8 @@ const copyJob =
   async () => {
     const [source, target] = [open.sqlite(file), open[kind](port)];
     await target.ready;
-    const charged = await fill(gateOn(target.store, 'charged'), count);
+    // Charges are timed before the copy and after it, since a fuller store is slower.
+    const before = await fill(gateOn(target.store, 'before'), CHARGES);
     const gate = gateOn(target.store, 'copied');
     const heaps = [];
     const onProgress = ({ counts }) =>
@@ -52,6 +54,7 @@ const copyJob =
     const copied = (1000 * count) / (performance.now() - startMs);
     const { tokens } = await gate.usage({ id: `acct_${COUNTS}` });
     assert.deepEqual([counts, tokens.overage], [count, 50], 'it did not copy');
+    const charged = (before + (await fill(gateOn(target.store, 'after'), CHARGES))) / 2;
     await Promise.all([source.close(), target.close()]);
     return { charged, copied, growthMb: (Math.max(...heaps) - heaps[0]) / 1e6 };
   };
