@@ -29,6 +29,7 @@ export interface Minute {
 
 /** Counts what this process admitted and refused in the last hour, in bounded memory. */
 export class Activity {
+  readonly startedMs = Date.now();
   private readonly minutes: (Minute | undefined)[] = Array.from({ length: MINUTES });
   private readonly refusedRequests = new WeakSet<object>();
 
@@ -79,11 +80,20 @@ export class Activity {
   }
 }
 
-/** The refusals of several minutes together, most first. */
-export function mostRefused(minutes: readonly Minute[]): Refusals[] {
-  const totals = new Map<string, Refusals>();
-  for (const [id, entry] of minutes.flatMap((minute) => [...minute.refusals])) {
-    totals.set(id, { ...entry, count: entry.count + (totals.get(id)?.count ?? 0) });
+/** Each caller's refusals in several minutes, most first. `reasons` has the count of each. */
+export function mostRefused(minutes: readonly Minute[]): RefusedCaller[] {
+  const callers = new Map<string, RefusedCaller>();
+  for (const refusals of minutes.flatMap((minute) => [...minute.refusals.values()])) {
+    const { caller, isCut, error, limit, count } = refusals;
+    const total = callers.get(caller) ?? { caller, isCut, count: 0, reasons: new Map() };
+    const reason = limit ? `${error} · ${limit}` : error;
+    total.count += count;
+    total.reasons.set(reason, count + (total.reasons.get(reason) ?? 0));
+    callers.set(caller, total);
   }
-  return [...totals.values()].sort((a, b) => b.count - a.count);
+  return [...callers.values()].sort((a, b) => b.count - a.count);
 }
+
+type RefusedCaller = Pick<Refusals, 'caller' | 'isCut' | 'count'> & {
+  reasons: Map<string, number>;
+};

@@ -1,6 +1,7 @@
+import { DAY_MS } from '../counters/period';
 import type { LimitDescription } from '../gate/describe';
 import type { Override } from '../charging/events';
-import type { UsageRow } from '../gate/listing';
+import type { Count } from './key-state';
 
 const whole = new Intl.NumberFormat('en-US');
 const compact = new Intl.NumberFormat('en-US', {
@@ -9,6 +10,11 @@ const compact = new Intl.NumberFormat('en-US', {
   roundingMode: 'trunc', // So that 999,999 of 1,000,000 does not read as all of it.
 });
 const days = new Intl.DateTimeFormat('en-GB', { timeZone: 'UTC', dateStyle: 'medium' });
+const months = new Intl.DateTimeFormat('en-GB', {
+  timeZone: 'UTC',
+  month: 'short',
+  year: 'numeric',
+});
 
 /** `1,250,000` */
 export const exact = (amount: number): string =>
@@ -18,40 +24,60 @@ export const exact = (amount: number): string =>
 export const rounded = (amount: number): string =>
   amount < 10_000 ? whole.format(amount) : compact.format(amount);
 
-/** `14:30`. All times are in UTC. */
-export const timeOfDay = (ms: number): string => new Date(ms).toISOString().slice(11, 16);
+/** `14:30`, or `14:30:05`. All times are in UTC. */
+export const timeOfDay = (ms: number, hasSeconds = ms % 60_000 >= 1000): string =>
+  new Date(ms).toISOString().slice(11, hasSeconds ? 19 : 16);
 
-/** `28 Feb 2027` */
-export const day = (ms: number): string => days.format(ms);
+/** `Feb 2027` */
+export const month = (ms: number): string => months.format(ms);
 
 /** `28 Feb 2027, 14:30`, or the day alone at midnight. */
-export function moment(time: string): string {
+export function moment(time: string, hasSeconds?: true): string {
   const ms = Date.parse(time);
-  return timeOfDay(ms) === '00:00' ? day(ms) : `${day(ms)}, ${timeOfDay(ms)}`;
+  const clock = timeOfDay(ms, hasSeconds);
+  return clock === '00:00' ? days.format(ms) : `${days.format(ms)}, ${clock}`;
 }
 
-/** `15 Jan – 15 Feb 2027`, or `28 Feb 2027, 14:30 – 14:31` for less than a day. */
-export function periodOf({ start, reset }: UsageRow): string {
+/** The name of a calendar month. Its middle is in that month in every time zone. */
+export function monthOf({ per, anchored }: LimitDescription, count: Count): string | undefined {
+  const [startMs, endMs] = [Date.parse(count.start ?? ''), Date.parse(count.reset ?? '')];
+  const isNearFirst = new Date(startMs + DAY_MS).getUTCDate() <= 2;
+  return per === 'month' && !anchored && isNearFirst ? month((startMs + endMs) / 2) : undefined;
+}
+
+/** `Feb 2027`, `15 Jan – 14 Feb 2027` for whole days, or else the exact bounds. */
+export function periodOf(limit: LimitDescription, count: Count): string {
+  const { start, reset } = count;
   if (reset === undefined) return '';
   if (start === undefined) return `until ${moment(reset)}`;
   const [startMs, endMs] = [Date.parse(start), Date.parse(reset)];
-  // A day on which the clocks go forward has 23 hours.
-  if (endMs - startMs >= 23 * 3_600_000) return days.formatRange(startMs, endMs - 1);
-  return `${day(startMs)}, ${timeOfDay(startMs)} – ${timeOfDay(endMs)}`;
+  const isWholeDays = startMs % DAY_MS === 0 && endMs % DAY_MS === 0;
+  const end = days.format(startMs) === days.format(endMs) ? timeOfDay(endMs) : moment(reset);
+  const bounds = `${days.format(startMs)}, ${timeOfDay(startMs)} – ${end}`;
+  return monthOf(limit, count) ?? (isWholeDays ? days.formatRange(startMs, endMs - 1) : bounds);
+}
+
+/** `the period Feb 2027`, or `the grant promo` */
+export function countName(limit: LimitDescription, count: Count): string {
+  if (count.grant !== undefined) return `the grant ${count.grant}`;
+  if (limit.per === 'lifetime') return 'the whole lifetime';
+  return count.reset ? `the period ${periodOf(limit, count)}` : 'the current period';
 }
 
 /** `tokens per month, by key` */
-export function summaryOf({ unit = 'requests', per, by, shadow }: LimitDescription): string {
-  const window = per === undefined ? 'at once' : per === 'lifetime' ? 'in total' : `per ${per}`;
+export function summaryOf(limit: LimitDescription): string {
+  const { unit = 'requests', per, by, shadow, grants } = limit;
+  const total = grants ? 'from grants' : 'in total';
+  const window = per === undefined ? 'at once' : per === 'lifetime' ? total : `per ${per}`;
   return `${unit} ${window}, by ${by}${shadow ? ', shadow' : ''}`;
 }
 
-/** `Limit 5,000, 100 more` */
-export function effectOf({ limit, add, block }: Override): string {
-  if (block) return 'Blocked';
-  const effects = [limit !== undefined && `Limit ${exact(limit)}`, add && `${exact(add)} more`];
-  return effects.filter(Boolean).join(', ');
-}
+export const partOf = ({ block, add }: Override): 'block' | 'add' | 'limit' =>
+  block ? 'block' : add ? 'add' : 'limit';
+
+/** `Limit 5,000`, `100 more` or `Blocked` */
+export const effectOf = ({ limit = 0, add, block }: Override): string =>
+  block ? 'Blocked' : add ? `${exact(add)} more` : `Limit ${exact(limit)}`;
 
 /** `until 28 Feb 2027` */
 export const endOf = (until?: string): string => `until ${until ? moment(until) : 'it is lifted'}`;

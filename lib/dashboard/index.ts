@@ -4,25 +4,31 @@ import type { Gate } from '../gate/gate';
 import { asError } from '../support/async';
 import type { Callback } from '../support/callback';
 import { forCallback, type Middleware } from '../support/middleware';
-import { assertOption, checkFields } from '../support/options';
+import { assertOption, checkCallbacks, checkFields } from '../support/options';
 import { Activity } from './activity';
+import { redirectToAnswer, takeAnswer } from './answer';
+import { submit } from './changes';
 import { sendCsv } from './csv';
-import { ACTIONS, submit } from './forms';
-import { href } from './html';
+import { isAction } from './forms';
 import { keyPage } from './key-page';
 import { HEADERS, sendPage } from './layout';
 import { filterOf, limitPage } from './limit-page';
-import { asProblem, Listings } from './listings';
+import { isStoreDown, Listings, listOptionsOf, problemOf, UNKNOWN } from './listings';
 import { overridesPage } from './overrides-page';
 import { overviewPage } from './overview-page';
 import { messagePage } from './parts';
-import { isSameOrigin, readForm } from './posts';
-
-import { limitsOf, type NamedLimit, type Page, type View } from './view';
+import { originProblem, readForm } from './posts';
+import { limitsOf } from './limits';
+import { chosenLimit, type FindCaller, type Page, type View } from './view';
 
 export interface DashboardOptions {
   /** Asked on every request. `'read'` may look, `'write'` may also change, and all else gets 403. */
   authorize: Callback<'read' | 'write' | '' | false | null | undefined>;
+  /**
+   * Gives the object that `gate.usage` takes for a key, or nothing for a key that the app does not
+   * know. With it, a key's page shows what that customer's own headers do, and needs no scan.
+   */
+  caller?: FindCaller;
 }
 
 /** Middleware that serves the operator's pages at the path where it is mounted. */
@@ -31,11 +37,12 @@ export function dashboard<L extends string, B extends string, P extends string>(
   options: DashboardOptions,
 ): Middleware {
   assertOption(typeof gate?.list === 'function', "dashboard's first argument", 'a gate', gate);
-  checkFields(options, ['authorize'], "dashboard's options");
-  const { authorize } = options;
+  checkFields(options, ['authorize', 'caller'], "dashboard's options");
+  const { authorize, caller } = options;
   const expected = "a function that gives 'read' or 'write'";
   assertOption(typeof authorize === 'function', 'authorize', expected, authorize);
-  const shared = { gate, activity: new Activity(gate), listings: new Listings(gate) };
+  checkCallbacks({ caller });
+  const shared = { gate, caller, activity: new Activity(gate), listings: new Listings(gate) };
 
   async function serve(req: IncomingMessage, res: ServerResponse): Promise<void> {
     const role = await authorize(forCallback(req));
@@ -44,15 +51,26 @@ export function dashboard<L extends string, B extends string, P extends string>(
       return sendPage(res, messagePage(403, 'No access', 'You may not see this page.'));
     }
     const description = gate.describe(); // Each time, as ceilings can be added later.
-    const view: View = {
+    const query = new URLSearchParams(parseurl(req)?.search ?? '');
+    const known = {
       ...shared,
       limits: limitsOf(description),
       hasOverrides: description.overrides === true,
       canWrite: role === 'write',
-      query: new URLSearchParams(parseurl(req)?.search ?? ''),
+      query,
+      answer: takeAnswer(req, res, query),
     };
-    const page = await (req.method === 'POST' ? change(view, req, res) : show(view, res));
-    if (page) sendPage(res, page, view);
+    const respond = async (view: View): Promise<void> => {
+      const page = await (req.method === 'POST' ? change(view, req, res) : show(view, res));
+      if (page) sendPage(res, page, view);
+    };
+    try {
+      await respond({ ...known, nowMs: await gate.ping(), isDown: false });
+    } catch (error) {
+      if (!isStoreDown(error)) throw error;
+      // The whole page is made again, so that it has no figure from before the failure.
+      await respond({ ...known, nowMs: Date.now(), isDown: true });
+    }
   }
 
   return function quotagateDashboard(req, res, next) {
@@ -64,9 +82,6 @@ export function dashboard<L extends string, B extends string, P extends string>(
 
 const NOT_FOUND = messagePage(404, 'Not found', 'This gate has no such limit or action.');
 
-const limitIn = ({ limits, query }: View): NamedLimit | undefined =>
-  limits.find(({ name }) => name === query.get('limit'));
-
 /** Gives the page to send, or nothing if it has answered by itself. */
 async function show(view: View, res: ServerResponse): Promise<Page | void> {
   const { gate, query } = view;
@@ -75,36 +90,39 @@ async function show(view: View, res: ServerResponse): Promise<Page | void> {
   if (key) return keyPage(view, key);
   if (!query.has('limit')) return overviewPage(view);
 
-  const limit = limitIn(view);
-  const filter = filterOf(query);
+  const limit = chosenLimit(view);
+  const filter = filterOf(view);
   if (limit === undefined) return NOT_FOUND;
-  if (query.get('page') !== 'csv' || filter === undefined) return limitPage(view, limit);
+  if (query.get('page') !== 'csv' || typeof filter === 'string') return limitPage(view, limit);
+  if (view.isDown) return messagePage(503, 'No download', UNKNOWN);
   try {
-    const name = `${limit.name}-${query.get('at') || 'now'}`;
-    await sendCsv(res, name, gate.list(limit.target, filter));
+    const period = query.get('ended') ? `ended-${query.get('ended')}` : query.get('at') || 'now';
+    const rows = gate.list(limit.target, listOptionsOf(filter, view.nowMs));
+    await sendCsv(res, `${limit.name}-${period}`, rows, view.nowMs);
   } catch (error) {
-    const { code, message } = asProblem(error);
-    return messagePage(code === 'QUOTAGATE_STORE_DOWN' ? 503 : 400, 'No download', message);
+    return messagePage(400, 'No download', problemOf(error));
   }
 }
 
+const UNCONFIRMED =
+  'The store did not confirm the change, which may or may not have been made. When the store is ' +
+  'back, reload this page to send the form again. It is not carried out twice.';
+
 /** Gives the page to send, or nothing if it has answered by itself. */
 async function change(view: View, req: IncomingMessage, res: ServerResponse): Promise<Page | void> {
-  const { gate, query } = view;
+  const { query } = view;
   const notChanged = (status: number, why: string): Page => messagePage(status, 'Not changed', why);
   if (!view.canWrite) return notChanged(403, 'You may look, but not make changes.');
-  if (!isSameOrigin(req)) return notChanged(403, 'The request did not come from this site.');
-  const limit = limitIn(view);
+  const problem = originProblem(req);
+  if (problem) return notChanged(403, problem);
   const key = query.get('key');
-  const action = query.get('do') ?? '';
-  if (!limit || !key || !ACTIONS.has(action)) return NOT_FOUND;
-  if (action !== 'reset' && !view.hasOverrides) return notChanged(400, 'Overrides are off.');
+  const action = query.get('do');
+  if (!isAction(action) || (action !== 'lift' && !(key && chosenLimit(view)))) return NOT_FOUND;
+  const needsOverrides = action !== 'reset' && action !== 'adjust';
+  if (needsOverrides && !view.hasOverrides) return notChanged(400, 'Overrides are off.');
+  if (view.isDown) return messagePage(503, 'Not confirmed', UNCONFIRMED);
 
-  const failure = await submit(gate, action, { limit, key }, await readForm(req));
-  const isFromList = query.get('page') === 'overrides';
-  if (failure && isFromList) return notChanged(failure.status, failure.errors.form ?? '');
-  if (failure) return keyPage(view, key, failure);
-  view.listings.forget(limit);
-  const back = isFromList ? { page: 'overrides' } : { key };
-  res.writeHead(303, { Location: href({ ...back, limit: limit.name, done: action }) }).end();
+  const result = await submit(view, action, await readForm(req));
+  if (typeof result === 'string') return redirectToAnswer(res, query, action, result);
+  return key ? keyPage(view, key, result) : overridesPage(view, result);
 }

@@ -1,122 +1,195 @@
 import type { Override } from '../charging/events';
-import type { UsageRow } from '../gate/listing';
-import { day, effectOf, endOf, exact, moment, periodOf, summaryOf, timeOfDay } from './format';
-import { ACTIONS, actionForm, doneNotice, type Failure } from './forms';
+import { answerNotice } from './answer';
+import { countName, effectOf, endOf, exact, moment, partOf, periodOf, summaryOf } from './format';
+import { ACTIONS, actionForm, actionsFor, isAction, type Action, type Failure } from './forms';
 import { href, html, type Content, type Html } from './html';
-import { asProblem, explain, type Listing, type Listings } from './listings';
-import { bar, empty, keyText, readAt, table, tag, usedOfLimit } from './parts';
-import { plot } from './plot';
-import type { NamedLimit, Page, View } from './view';
+import { chosenCount, hasEnded, limitInForce, readKey } from './key-state';
+import type { Count, LimitState } from './key-state';
+import { matches } from './matches';
+import { alert, bar, empty, hint, keyLink, keyText, limitCell, overageTag } from './parts';
+import { readAt, table, tag, usedOfLimit } from './parts';
+import { periodsPlot } from './plot';
+import type { Page, View } from './view';
 
-interface KeyUsage extends Listing {
-  readonly current: UsageRow | undefined;
-}
+/** A link that opens a form, or nothing if that form is not offered. */
+type FormLink = (action: Action, about?: Record<string, string | undefined>) => Content;
 
 /** @param failure Of the form that was just posted. */
 export async function keyPage(view: View, key: string, failure?: Failure): Promise<Page> {
-  const { gate, limits, listings, query } = view;
-  const overrides = view.hasOverrides ? await gate.overrides().catch(asProblem) : [];
-  const all = await Promise.all(limits.map((limit) => usageOf(listings, limit, key)));
+  const { query } = view;
+  const { caller, limits } = await readKey(view, key);
+  const counting = limits.filter(({ mismatch }) => !mismatch);
+  const chosen = counting.find(({ limit }) => limit.name === query.get('limit'));
+  const isUnknown = !caller && counting.length > 0 && counting.every(hasNoTrace);
+  const hasCards = !isUnknown || chosen !== undefined || query.has('anyway');
+  const hasMore = counting.some(({ limit, listing, usage }) => !listing && (limit.keep || !usage));
+  const listings = counting.flatMap(({ listing }) => listing ?? []);
+  const isLive = counting.some(({ usage }) => usage);
 
-  const card = (limit: NamedLimit, listing: KeyUsage): Html => {
-    const { current } = listing;
-    const known = Array.isArray(overrides) ? overrides : [];
-    const { override } = known.find((it) => it.key === key && it.limit === limit.name) ?? {};
-    const offered = [...ACTIONS].filter(
-      ([name]) => name === 'reset' || (view.hasOverrides && (name !== 'lift' || override)),
-    );
-    const [openName] =
-      offered.find(([name]) => query.get('limit') === limit.name && query.get('do') === name) ?? [];
-    const links = offered.map(([name, { label }]) => {
-      const url = href({ key, limit: limit.name, do: name });
-      return html`<a class="button" href="${url}" aria-current="${String(name === openName)}"
-        >${label}</a
-      >`;
-    });
-    return html`<section class="card" aria-label="${limit.name}">
-      <div class="heading">
-        <h2><a href="${href({ limit: limit.name })}">${limit.name}</a></h2>
-        <span class="muted">${summaryOf(limit)}</span>
-      </div>
-      ${listing.problem ? empty(explain(listing.problem)) : currentUsage(current)}
-      ${override && overrideLine(override)} ${limit.keep && keptPeriods(limit, listing.rows)}
-      ${
-        view.canWrite && [
-          html`<div class="buttons">${links}</div>`,
-          openName &&
-            actionForm(openName, { limit, key, override, reset: current?.reset }, failure),
-        ]
-      }
-    </section>`;
-  };
-
-  const body = html`${doneNotice(view)}
+  const body = html`${chosen && answerNotice(view, chosen.key, chosen.overrides, usageText(view, chosen))}
+    ${failure && !(chosen && openAction(view, chosen)) && alert(failure.errors.form)}
     <div class="heading">
       <h1>${keyText(key)}</h1>
-      <span class="muted">${readAt(all)}</span>
+      ${hasMore && html`<a class="more" href="${href({ key, past: 'all' })}">Show past periods</a>`}
+      <span class="muted">
+        ${!view.isDown && (caller ? 'As this customer’s own headers show it.' : 'Only what the store knows.')}
+        ${readAt(isLive ? [{ readAtMs: view.nowMs }, ...listings] : listings)}
+      </span>
     </div>
-    <div class="cards periods">${limits.map((limit, i) => card(limit, all[i]))}</div>`;
+    ${isUnknown && !view.answer && (await unknownKey(view, key, hasCards))}
+    ${hasCards && html`<div class="cards periods">${counting.map((it) => card(view, key, it, failure))}</div>`}
+    ${mismatches(limits)}`;
   return { title: `Key ${key}`, body, status: failure?.status };
 }
 
-async function usageOf(listings: Listings, limit: NamedLimit, key: string): Promise<KeyUsage> {
-  const listing = await listings.get(limit, { key });
-  const [newest] = listing.rows;
-  if (!limit.keep || newest === undefined) return { ...listing, current: newest };
-  if (newest.reset) return { ...listing, current: isOver(newest) ? undefined : newest };
-  // The store does not know when this period ends, so the current one is asked for.
-  const at = Date.now() - (Date.now() % 10_000);
-  const { rows, problem } = await listings.get(limit, { key, at });
-  return { ...listing, problem, current: rows[0] };
+/** The limits that cannot count the key, one line for each reason. */
+function mismatches(limits: readonly LimitState[]): Content {
+  return [...new Set(limits.map((it) => it.mismatch))].map((reason) => {
+    const names = limits.filter((it) => it.mismatch === reason).map((it) => it.limit.name);
+    return reason && hint(`Left out, as each ${reason}: ${names.join(', ')}.`);
+  });
 }
 
-const isOver = ({ reset = '' }: UsageRow): boolean => Date.parse(reset) <= Date.now();
+const hasNoTrace = ({ isAddress, listing, overrides }: LimitState): boolean =>
+  !isAddress && !listing?.problem && !listing?.rows.length && overrides.length === 0;
 
-function currentUsage(row: UsageRow | undefined): Content {
-  if (row === undefined) return html`<p class="totals muted">No usage at the moment.</p>`;
-  const { limit = Infinity, overage, reset } = row;
-  return html`<p class="totals">
-      ${usedOfLimit(row)} ${!!overage && tag(`${exact(overage)} overage`, 'bad')}
-      ${reset && html`<span class="muted">Resets ${moment(reset)}</span>`}
-    </p>
-    ${limit < Infinity && bar(row, limit)}`;
+async function unknownKey(view: View, key: string, hasCards: boolean): Promise<Html> {
+  const subject = view.caller ? 'The app does not know this key, and it' : 'This key';
+  return html`<section class="card" aria-label="Unknown key">
+    <p><b>${subject} has no usage and no override.</b> Upper and lower case must match.</p>
+    ${!hasCards && (await matches(view, key))}
+    ${!hasCards && view.canWrite && html`<p><a href="${href({ key, anyway: 'yes' })}">Use this key anyway</a></p>`}
+  </section>`;
 }
 
-function overrideLine(override: Override): Html {
+/** The form that the page's address asks for, if it is offered on this limit. */
+function openAction(view: View, state: LimitState): Action | undefined {
+  const { query, canWrite, isDown } = view;
+  const action = query.get('do');
+  if (!canWrite || isDown || query.get('limit') !== state.limit.name || !isAction(action)) return;
+  if (action === 'adjust' && !chosenCount(view, state)) return;
+  if (action === 'lift' && !state.overrides.some((it) => partOf(it) === query.get('part'))) return;
+  return actionsFor(view, state).find((it) => it === action);
+}
+
+function card(view: View, key: string, state: LimitState, failure?: Failure): Html {
+  const { limit, overrides, current } = state;
+  const open = openAction(view, state);
+  const offered = view.canWrite && !view.isDown ? actionsFor(view, state) : [];
+  const link: FormLink = (action, about) =>
+    offered.includes(action) &&
+    html`<a
+      class="${about ? '' : 'button'}"
+      href="${href({ key, limit: limit.name, do: action, ...about })}"
+      aria-current="${String(action === open && !about)}"
+      >${ACTIONS[action].label}</a
+    >`;
+  const hasOneCount = !limit.grants && current !== undefined && current.length < 2;
+  const buttons = offered.filter((it) => it !== 'lift' && (it !== 'adjust' || hasOneCount));
+  return html`<section class="card" aria-label="${limit.name}">
+    <div class="heading">
+      <h2><a href="${href({ limit: limit.name })}">${limit.name}</a></h2>
+      <span class="muted">${summaryOf(limit)}</span>
+    </div>
+    ${state.key !== key && html`<p>Counted as ${keyLink(state.key)}</p>`}
+    ${currentUsage(state, link)} ${overrides.map((it) => overrideLine(it, link))}
+    ${buttons.length > 0 && html`<div class="buttons">${buttons.map((it) => link(it))}</div>`}
+    ${open && actionForm(view, open, state, failure)} ${keptPeriods(view, state, link)}
+  </section>`;
+}
+
+function currentUsage(state: LimitState, link: FormLink): Content {
+  const { limit, usage, current, listing } = state;
+  if (current === undefined) {
+    return empty(
+      listing?.problem ?? 'Not read, since that needs a scan. “Show past periods” reads it.',
+    );
+  }
+  const inForce = limitInForce(state);
+  const total = (count: Count): Content => {
+    const { used, reserved, reset } = count;
+    const shown = { used, limit: inForce };
+    return html`<p class="totals">
+        ${usedOfLimit(shown)} ${overageTag(count)}
+        ${!!reserved && tag(`${exact(reserved)} reserved`)}
+        ${reset && html`<span class="muted">Resets ${moment(reset, true)}</span>`}
+        ${current.length > 1 && count.start && link('adjust', { start: count.start })}
+      </p>
+      ${inForce !== undefined && inForce < Infinity && bar(shown, inForce)}`;
+  };
+  if (limit.grants) return [usage && total(usage), grantsTable(current, !!usage, link)];
+  return [
+    current.length > 0 ? current.map(total) : total({ used: 0 }),
+    current.length > 1 && hint('The store does not know which of these is in use.'),
+    inForce === undefined && hint('The limit depends on the caller, and is not known here.'),
+  ];
+}
+
+function grantsTable(grants: readonly Count[], isLive: boolean, link: FormLink): Content {
+  if (grants.length === 0) return empty(isLive ? 'No live grants.' : 'No grant has been used.');
+  return [
+    table(
+      grants,
+      ['Grant', '', ({ grant = '' }) => keyText(grant)],
+      ['Used', 'number', (it) => usedOfLimit(it)],
+      isLive && ['Expires', 'number', ({ expires }) => (expires ? moment(expires) : 'Never')],
+      ['', 'number', ({ grant }) => grant && link('adjust', { grant })],
+    ),
+    !isLive && hint('Only grants that have been used. Some may have expired.'),
+  ];
+}
+
+function overrideLine(override: Override, link: FormLink): Html {
   const { block, until, note } = override;
   return html`<p>
     ${tag(effectOf(override), block ? 'bad' : 'accent')} ${endOf(until)}
-    ${note && html`<bdi class="muted">· ${note}</bdi>`}
+    ${note && html`<bdi class="muted">· ${note}</bdi>`} ${link('lift', { part: partOf(override) })}
   </p>`;
 }
 
-function keptPeriods({ kind }: NamedLimit, rows: readonly UsageRow[]): Content {
-  if (!rows.some(isOver)) return;
-  const labelEvery = Math.ceil(rows.length / 4);
-  const columns = rows
-    .filter((row) => row.start)
-    .map((row, i) => {
-      const { used, limit, overage = 0, start = '', reset = '' } = row;
-      const startMs = Date.parse(start);
-      const label = kind === 'quota' ? day(startMs).replace(/ \d+$/, '') : timeOfDay(startMs);
-      return {
-        startMs,
-        endMs: Date.parse(reset),
-        base: used - overage,
-        excess: overage,
-        limit,
-        title: `${periodOf(row)}: ${exact(used)}`,
-        label: i % labelEvery === 0 ? label : undefined,
-      };
-    });
-  return html`<p class="legends">
-      <span class="legend base">used</span>
-      ${rows.some((row) => row.overage) && html`<span class="legend excess">overage</span>`}
-      ${rows.some(({ limit = Infinity }) => limit < Infinity) && html`<span class="legend limit">limit</span>`}
-    </p>
-    ${plot('Usage in each kept period', columns.reverse())}
-    <details>
+function keptPeriods(
+  { nowMs, query }: View,
+  { limit, listing, usage }: LimitState,
+  link: FormLink,
+): Content {
+  if (!limit.keep || !listing || listing.problem) return;
+  const rows = listing.rows.filter(({ start }) => start);
+  const isPast = (row: Count): boolean =>
+    hasEnded(row, nowMs) || (usage !== undefined && row.reset !== usage.reset);
+  if (!rows.some(isPast)) return usage && hint('No earlier period has usage.');
+  const status = (row: Count): Content =>
+    !hasEnded(row, nowMs) && tag(isPast(row) ? 'no longer in use' : 'running');
+  return html`${periodsPlot(limit, rows)}
+    <details ${(query.has('past') || query.has('start')) && 'open'}>
       <summary>These periods as a table</summary>
-      ${table(rows, ['Period', '', periodOf], ['Used', 'number', (row) => usedOfLimit(row)])}
+      ${table(
+        rows,
+        ['Period', '', (row) => html`${periodOf(limit, row)} ${status(row)}`],
+        ['Used', 'number', ({ used }) => html`<b>${exact(used)}</b>`],
+        ['Included', 'number', limitCell],
+        ['Overage', 'number', ({ overage }) => !!overage && exact(overage)],
+        ['', 'number', ({ start }) => link('adjust', { start })],
+      )}
     </details>`;
+}
+
+/** The usage that a change was about, in words. */
+function usageText(view: View, state: LimitState): string {
+  const count = chosenCount(view, state);
+  const overage = count?.overage ? ` (${exact(count.overage)} overage)` : '';
+  if (view.query.has('start') || view.query.has('grant')) {
+    // A count of 0 is not listed.
+    return count
+      ? `${exact(count.used)} used in ${countName(state.limit, count)}${overage}`
+      : '0 used';
+  }
+  const { used } = count ?? state.usage ?? {};
+  const amount = limitInForce(state);
+  const limit =
+    amount === Infinity
+      ? ' with no limit'
+      : amount === undefined
+        ? ''
+        : ` of a limit of ${exact(amount)}`;
+  return used === undefined ? '' : `${exact(used)} used${overage}${limit}`;
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { href, html, Html } from './html';
-import { tag } from './parts';
+import { alert, tag } from './parts';
 import { STYLE } from './style';
 import type { Page, View } from './view';
 
@@ -32,22 +32,21 @@ export function sendPage(res: ServerResponse, page: Page, view?: View): void {
       </head>
       <body>
         ${view && header(view, page)}
-        <main>${view?.gate.isStoreDown && OUTAGE} ${page.body}</main>
+        <main>${view?.isDown && OUTAGE} ${page.body}</main>
         ${view && html`<footer>Times are in UTC.</footer>`}
       </body>
     </html>`;
   res.statusCode = page.status ?? 200;
   res.setHeader('Content-Type', 'text/html; charset=utf-8');
-  if (page.isIncomplete) res.setHeader('Refresh', '2');
   res.end(markup);
 }
 
-const OUTAGE = html`<p class="notice bad" role="alert">
-  <b>The store is down.</b> Usage cannot be read or changed until it is back. Overrides stay in
-  force, and each limit follows its rule for outages.
-</p>`;
+const OUTAGE = alert(
+  html`<b>The store is down.</b> Usage cannot be read or changed until it is back. Overrides stay in
+    force as this process last read them, and each limit follows its rule for outages.`,
+);
 
-function header({ gate, canWrite }: View, page: Page): Html {
+function header({ gate, canWrite, isDown }: View, page: Page): Html {
   const link = (title: string, url: string): Html =>
     html`<a href="${url}" aria-current="${title === page.title ? 'page' : 'false'}">${title}</a>`;
   return html`<header>
@@ -55,7 +54,7 @@ function header({ gate, canWrite }: View, page: Page): Html {
     <nav>${link('Overview', href())} ${link('Overrides', href({ page: 'overrides' }))}</nav>
     <span>
       ${!canWrite && tag('Read only')}
-      ${gate.isStoreDown ? tag('Store down', 'bad') : tag('Store up', 'good')}
+      ${isDown ? tag('Store down', 'bad') : tag('Store up', 'good')}
     </span>
     <form role="search">
       <input

@@ -1,29 +1,51 @@
 import { parseInstant } from '../counters/instant';
-import type { ListOptions, UsageRow } from '../gate/listing';
-import { exact, periodOf, summaryOf } from './format';
-import { href, html, type Content } from './html';
-import { explain, MAX_ROWS, type Listing } from './listings';
-import { bar, callerOf, empty, field, keyLink, readAt, table } from './parts';
-import type { NamedLimit, Page, View } from './view';
+import { parseDuration, windowStart, type Duration } from '../counters/period';
+import type { UsageRow } from '../gate/listing';
+import { exact, moment, month, periodOf, summaryOf } from './format';
+import { html, type Content, type Html } from './html';
+import { hasEnded } from './key-state';
+import { listOptionsOf, INCLUDED, MAX_ROWS, type Filter, type Listing } from './listings';
+import { matches } from './matches';
+import {
+  bar,
+  callerOf,
+  empty,
+  hint,
+  input,
+  keyLink,
+  limitCell,
+  readAt,
+  select,
+  table,
+  tag,
+  type Field,
+} from './parts';
+import type { NamedLimit } from './limits';
+import type { Page, View } from './view';
 
-/** What the page's form asks `gate.list` for, or nothing if its date is not valid. */
-export function filterOf(query: URLSearchParams): ListOptions | undefined {
+const UNSEARCHED =
+  'Upper and lower case must match. Keys that the store holds only as a hash were not searched: ' +
+  'enter the whole key under “Go to a key”.';
+
+/** What the page's form asks for, or what is wrong with it. */
+export function filterOf({ query, nowMs }: View): Filter | string {
   const prefix = query.get('prefix')?.trim() || undefined;
-  const text = query.get('at');
-  if (!text) return { prefix };
-  // Noon in UTC falls on the same date in nearly every time zone.
-  const at = parseInstant(text.includes('T') ? `${text}:00Z` : `${text}T12:00:00Z`);
-  return at === undefined ? undefined : { prefix, at };
+  const [ended, time] = [query.get('ended'), query.get('at')];
+  if (ended && time) return 'Choose a month or a time, not both.';
+  if (!ended && !time) return { prefix };
+  const ms = parseInstant(ended ? `${ended}-01T00:00:00Z` : `${time}:00Z`);
+  if (ms === undefined || ms > nowMs) {
+    return 'Enter a valid date and time that is not in the future.';
+  }
+  return ended ? { prefix, monthMs: ms } : { prefix, at: ms };
 }
 
-export async function limitPage({ listings, query }: View, limit: NamedLimit): Promise<Page> {
-  const filter = filterOf(query);
-  const listing = filter && (await listings.get(limit, { ...filter, top: MAX_ROWS }));
-  const at = query.get('at') ?? '';
-  const { prefix } = filter ?? {};
-  const isNotKept = listing?.problem?.code === 'QUOTAGATE_NOT_KEPT';
-  const error = !filter ? 'Enter a valid date.' : isNotKept ? 'That period is not kept.' : '';
-  const hasDays = limit.kind === 'quota';
+export async function limitPage(view: View, limit: NamedLimit): Promise<Page> {
+  const { query } = view;
+  const filter = filterOf(view);
+  const error = typeof filter === 'string' ? filter : undefined;
+  const listing = typeof filter !== 'string' && (await view.listings.get(view, limit, filter));
+  const field = (name: string, label: string): Field => ({ name, label, value: query.get(name) });
 
   const body = html`<div class="heading">
       <h1>${limit.name}</h1>
@@ -32,58 +54,78 @@ export async function limitPage({ listings, query }: View, limit: NamedLimit): P
     <section class="card">
       <form class="fields">
         <input type="hidden" name="limit" value="${limit.name}" />
-        ${field(
-          { name: 'prefix', label: 'Key starts with' },
-          (attributes) => html`<input type="search" ${attributes} value="${prefix}" />`,
-        )}
-        ${
-          (limit.keep || at) &&
-          field(
-            { name: 'at', label: hasDays ? 'Period on this date' : 'Period at this time', error },
-            (attributes) =>
-              html`<input
-                type="${hasDays ? 'date' : 'datetime-local'}"
-                ${attributes}
-                value="${at}"
-              />`,
-          )
-        }
+        ${input(field('prefix', 'Key starts with'), 'search')}
+        ${limit.keep && select(field('ended', 'Periods'), keptMonths(limit.keep, view.nowMs))}
+        ${(limit.keep || error) && input({ ...field('at', 'Or those running at'), error }, 'datetime-local')}
         <div class="buttons">
           <button class="primary">Show</button>
-          ${
-            !!listing?.rows.length &&
-            html`<a class="button" href="${href({ limit: limit.name, prefix, at, page: 'csv' })}"
-              >Download CSV</a
-            >`
-          }
+          <button name="page" value="csv">Download CSV</button>
         </div>
       </form>
-      ${listing && !error && consumers(listing, prefix)}
+      ${listing && (await consumers(view, limit, filter as Filter, listing))}
     </section>
-    <p class="muted">${listing && readAt([listing])}</p>`;
+    ${listing && hint(readAt([listing]))}`;
   return { title: limit.name, body, status: error ? 400 : 200 };
 }
 
-function consumers({ rows, problem }: Listing, prefix: string | undefined): Content {
-  if (problem) return empty(explain(problem));
-  if (rows.length === 0 && prefix === undefined) return empty('No usage in this period.');
+/** A month is offered while every period that ended in it is kept. */
+function keptMonths(keep: string, nowMs: number): Record<string, string> {
+  const oldestMs = nowMs - parseDuration(keep as Duration, 'keep');
+  const months: Record<string, string> = { '': 'Running' };
+  for (let ms = windowStart('month', nowMs); ms >= oldestMs; ms = windowStart('month', ms, -1)) {
+    months[new Date(ms).toISOString().slice(0, 7)] = `Ended in ${month(ms)}`;
+  }
+  return months;
+}
+
+async function consumers(
+  view: View,
+  limit: NamedLimit,
+  filter: Filter,
+  listing: Listing,
+): Promise<Content> {
+  const { rows, problem } = listing;
+  const { prefix, monthMs } = filter;
+  if (problem) return empty(problem);
+  const totals = monthMs !== undefined && monthTotals(filter, listing);
+  const unsearched = prefix && hint(UNSEARCHED);
   if (rows.length === 0) {
-    return empty(html`No key that starts with ${keyLink(prefix ?? '')} has usage in this period.`);
+    if (!prefix) return [totals, empty('No usage in these periods.')];
+    const none = empty(html`Found no key that starts with ${keyLink(prefix)}.`);
+    return [totals, none, await matches(view, prefix), unsearched];
   }
   const has = (name: keyof UsageRow): boolean => rows.some((row) => row[name]);
-  const share = ({ used, limit = 0 }: UsageRow): Content =>
-    limit > 0 && limit < Infinity && `${exact(Math.floor((100 * used) / limit))}%`;
+  const period = (row: UsageRow): Html =>
+    html`${periodOf(limit, row)} ${row.reset && !hasEnded(row, view.nowMs) && tag('running')}`;
   return [
+    totals,
     table(
       rows,
       ['Key', '', callerOf],
-      ['', 'wide bars', (row) => bar(row, rows[0].used)],
+      ['', 'bars', (row) => bar(row, rows[0].used)],
       ['Used', 'number', ({ used }) => html`<b>${exact(used)}</b>`],
-      has('limit') && ['Limit', 'number wide', (it) => it.limit !== undefined && exact(it.limit)],
-      has('limit') && ['Of limit', 'number', share],
-      has('overage') && ['Overage', 'number wide', ({ overage }) => !!overage && exact(overage)],
-      has('reset') && ['Period', 'wide muted number', periodOf],
+      has('limit') && ['Included', 'number', limitCell],
+      has('overage') && ['Overage', 'number', ({ overage }) => !!overage && exact(overage)],
+      has('reset') && ['Period', 'period muted', period],
     ),
     rows.length === MAX_ROWS && empty(`These are the top ${MAX_ROWS}. The CSV has every key.`),
+    has('limit') && hint(INCLUDED),
+    unsearched,
   ];
+}
+
+function monthTotals(filter: Filter, { totals, readAtMs }: Listing): Html {
+  const { endedAfter, endedBy } = listOptionsOf(filter, readAtMs) as Record<string, string>;
+  return html`<section aria-label="Totals">
+    <p class="totals">
+      <span><b>${exact(totals.overage)}</b> overage</span>
+      <span><b>${exact(totals.used)}</b> used</span>
+      <span><b>${exact(totals.periods)}</b> finished periods</span>
+      ${Date.parse(endedBy) === readAtMs && tag('The month is not over', 'accent')}
+    </p>
+    <p class="hint">
+      Periods that reset after ${moment(endedAfter, true)}, up to and including
+      ${moment(endedBy, true)}${filter.prefix && ', of the keys found'}.
+    </p>
+  </section>`;
 }

@@ -1,41 +1,65 @@
-import type { OverrideEvent } from '../charging/events';
-import { effectOf, endOf, exact } from './format';
-import { doneNotice } from './forms';
+import type { Override, OverrideEvent } from '../charging/events';
+import { answerNotice } from './answer';
+import { effectOf, endOf, exact, partOf } from './format';
+import { overridesSeen, postForm, type Failure } from './forms';
 import { href, html, type Html } from './html';
-import { asProblem, explain, MAX_ROWS } from './listings';
-import { empty, field, keyLink, messagePage, table, tag } from './parts';
+import { overridesOf, readOverrides } from './key-state';
+import { MAX_ROWS, UNKNOWN } from './listings';
+import { alert, empty, hint, input, keyLink, messagePage, table, tag } from './parts';
+import { isBilled, type NamedLimit } from './limits';
 import type { Page, View } from './view';
 
-export async function overridesPage(view: View): Promise<Page> {
+type Row = OverrideEvent<Override>;
+
+/** @param failure Of the Lift that was just posted. */
+export async function overridesPage(view: View, failure?: Failure): Promise<Page> {
+  const { query } = view;
   if (!view.hasOverrides) {
     const advice = 'Overrides are off. Set overrides: true on the gate to add, raise and block.';
     return messagePage(200, 'Overrides', advice);
   }
-  const all = await view.gate.overrides().catch(asProblem);
-  if (!Array.isArray(all)) return messagePage(200, 'Overrides', explain(all));
-  const search = view.query.get('search')?.trim() ?? '';
+  const all = await readOverrides(view);
+  if (all === undefined) return messagePage(200, 'Overrides', UNKNOWN);
+  const search = query.get('search')?.trim() ?? '';
   const found = all.filter(({ key, override }) =>
     [key, override.note].some((text) => text?.toLowerCase().includes(search.toLowerCase())),
   );
+  const canLift = view.canWrite && !view.isDown;
+  const limitOf = (row: Row): NamedLimit | undefined =>
+    view.limits.find((it) => it.name === row.limit);
+  const changesBill = (row: Row): boolean => {
+    const limit = limitOf(row);
+    return !row.override.block && limit !== undefined && isBilled(limit);
+  };
+  const limitLink = (row: Row): Html =>
+    limitOf(row)
+      ? html`<a href="${href({ limit: row.limit })}">${row.limit}</a>`
+      : html`${row.limit} ${tag('removed')}`;
+  const liftButton = ({ limit, key, override }: Row): Html =>
+    postForm(
+      view,
+      href({ page: 'overrides', search, limit, of: key, do: 'lift', part: partOf(override) }),
+      overridesSeen(overridesOf(all, limit, key)),
+      html`<button aria-label="Lift “${effectOf(override)}” on ${limit} for ${key}">Lift</button>`,
+    );
+
   const list = html`<form class="fields">
       <input type="hidden" name="page" value="overrides" />
-      ${field(
-        { name: 'search', label: 'Key or note contains' },
-        (attributes) => html`<input type="search" ${attributes} value="${search}" />`,
-      )}
+      ${input({ name: 'search', label: 'Key or note contains', value: search }, 'search')}
       <div class="buttons"><button class="primary">Show</button></div>
     </form>
+    ${canLift && found.some(changesBill) && hint('Lifting a quota’s limit, or what was added to it, can change the bill for usage from now on. To leave a note, lift it on the key’s page.')}
     ${
       found.length === 0
         ? empty('No override matches.')
         : table(
             found.slice(0, MAX_ROWS),
             ['Key', '', ({ key }) => keyLink(key)],
-            ['Limit', '', ({ limit }) => html`<a href="${href({ limit })}">${limit}</a>`],
+            ['Limit', '', limitLink],
             ['Effect', '', ({ override: it }) => tag(effectOf(it), it.block ? 'bad' : 'accent')],
             ['Lasts', '', ({ override: { until } }) => endOf(until)],
-            ['Note', 'muted', ({ override }) => html`<bdi>${override.note}</bdi>`],
-            view.canWrite && ['', 'number', liftButton],
+            ['Note', 'note muted', ({ override: { note } }) => note && html`<bdi>${note}</bdi>`],
+            canLift && ['', 'number', liftButton],
           )
     }
     ${
@@ -43,19 +67,15 @@ export async function overridesPage(view: View): Promise<Page> {
       empty(`These are ${MAX_ROWS} of ${exact(found.length)}. Search to find the others.`)
     }`;
 
-  const body = html`${doneNotice(view)}
+  const key = query.get('of') ?? '';
+  const body = html`${answerNotice(view, key, overridesOf(all, query.get('limit'), key))}
+    ${failure && alert([keyLink(key), ': ', failure.errors.form])}
     <div class="heading">
       <h1>Overrides</h1>
       <span class="muted">${exact(all.length)} in force</span>
     </div>
-    <section class="card overrides">
+    <section class="card">
       ${all.length > 0 ? list : empty('No overrides are in force. Go to a key to set one.')}
     </section>`;
-  return { title: 'Overrides', body };
-}
-
-function liftButton({ limit, key }: OverrideEvent): Html {
-  return html`<form method="post" action="${href({ page: 'overrides', key, limit, do: 'lift' })}">
-    <button aria-label="Lift the override of ${limit} for ${key}">Lift</button>
-  </form>`;
+  return { title: 'Overrides', body, status: failure?.status };
 }

@@ -1,37 +1,57 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE_MS, mostRefused, type Minute } from './activity';
-import { exact, rounded, summaryOf, timeOfDay } from './format';
+import { exact, summaryOf, timeOfDay } from './format';
 import { href, html, type Content, type Html } from './html';
-import { explain, MAX_ROWS, type Listing } from './listings';
-import { bar, callerOf, empty, keyLink, keyText, readAt, usedOfLimit } from './parts';
+import { INCLUDED, type Listing } from './listings';
+import {
+  bar,
+  callerOf,
+  empty,
+  hint,
+  keyLink,
+  keyText,
+  overageTag,
+  readAt,
+  usedOfLimit,
+} from './parts';
 import { plot } from './plot';
-import type { NamedLimit, Page, View } from './view';
+import type { NamedLimit } from './limits';
+import type { Page, View } from './view';
 
 const TOP = 5;
-/** After this long the page goes out without the listings that are not ready, and reloads itself. */
+/** After this long the page goes out without the listings that are not ready. */
 const PATIENCE_MS = 1500;
 
-export async function overviewPage({ activity, limits, listings }: View): Promise<Page> {
+export async function overviewPage(view: View): Promise<Page> {
+  const { activity, limits, listings } = view;
   const tooLate = sleep(PATIENCE_MS, undefined, { ref: false });
   // These are the listings that each limit's own page starts with, so one scan serves both.
   const tops = await Promise.all(
-    limits.map((limit) => Promise.race([listings.get(limit, { top: MAX_ROWS }), tooLate])),
+    limits.map((limit) => Promise.race([listings.get(view, limit, {}), tooLate])),
   );
   const minutes = activity.lastHour();
+  const isWholeHour = activity.startedMs <= minutes[0].startMs;
+  const since = isWholeHour ? 'in the last hour' : `since ${timeOfDay(activity.startedMs, true)}`;
   const body = html`<div class="heading">
-      <h1>Last hour</h1>
-      <span class="muted">This process only</span>
+      <h1>Requests ${since}</h1>
+      <span class="muted">This process only${!isWholeHour && ', which started then'}</span>
     </div>
-    <div class="cards activity">${requestsCard(minutes)} ${refusalsCard(minutes)}</div>
+    <div class="cards activity">
+      ${requestsCard(minutes, since)} ${refusalsCard(minutes, since)}
+    </div>
     <div class="heading">
       <h1>Top consumers</h1>
-      <span class="muted">${readAt(tops.filter((it) => it !== undefined))}</span>
+      <span class="muted"
+        >Used, of what is included in the running period.
+        ${readAt(tops.filter((it) => it !== undefined))}</span
+      >
     </div>
-    <div class="cards">${limits.map((limit, i) => limitCard(limit, tops[i]))}</div>`;
-  return { title: 'Overview', body, isIncomplete: tops.includes(undefined) };
+    <div class="cards">${limits.map((limit, i) => limitCard(limit, tops[i]))}</div>
+    ${hint(INCLUDED)}`;
+  return { title: 'Overview', body };
 }
 
-function requestsCard(minutes: readonly Minute[]): Html {
+function requestsCard(minutes: readonly Minute[], since: string): Html {
   const total = (kind: 'admitted' | 'refused'): number =>
     minutes.reduce((sum, minute) => sum + minute[kind], 0);
   const columns = minutes.map(({ startMs, admitted, refused }) => ({
@@ -49,29 +69,31 @@ function requestsCard(minutes: readonly Minute[]): Html {
     </p>
     ${
       total('admitted') + total('refused') === 0
-        ? empty('No requests in the last hour.')
+        ? empty(`No requests ${since}.`)
         : plot('Admitted and refused requests in each minute', columns)
     }
   </section>`;
 }
 
-function refusalsCard(minutes: readonly Minute[]): Html {
+function refusalsCard(minutes: readonly Minute[], since: string): Html {
   const atLeast = minutes.some((minute) => minute.hasDropped) && '≥ ';
   const items = mostRefused(minutes)
     .slice(0, TOP)
     .map(
-      ({ caller, isCut, error, limit, count }) =>
+      ({ caller, isCut, count, reasons }) =>
         html`<li>
           <span>${isCut ? keyText(`${caller}…`) : keyLink(caller)}</span>
           <b>${atLeast}${exact(count)}</b>
-          <small class="muted">${error}${limit && ` · ${limit}`}</small>
+          <small class="muted"
+            >${[...reasons].slice(0, TOP).map(([reason, times]) => html`<div>${reason}${reasons.size > 1 && `: ${exact(times)}`}</div>`)}</small
+          >
         </li>`,
     );
   return html`<section class="card" aria-label="Most refused">
     <h2>Most refused</h2>
     ${
       items.length === 0
-        ? empty('Nobody was refused.')
+        ? empty(`Nobody was refused ${since}.`)
         : html`<ol class="top">
             ${items}
           </ol>`
@@ -85,19 +107,20 @@ function limitCard(limit: NamedLimit, listing: Listing | undefined): Html {
       <h2><a href="${href({ limit: limit.name })}">${limit.name}</a></h2>
       <span class="muted">${summaryOf(limit)}</span>
     </div>
-    ${listing ? topConsumers(listing) : empty('Still reading the store…')}
+    ${listing ? topConsumers(listing) : empty(html`Still reading the store. <a href="${href()}">Reload</a>`)}
   </section>`;
 }
 
 function topConsumers({ rows, problem }: Listing): Content {
-  if (problem) return empty(explain(problem));
+  if (problem) return empty(problem);
   if (rows.length === 0) return empty('No usage at the moment.');
   const items = rows
     .slice(0, TOP)
     .map(
       (row) =>
         html`<li>
-          <span>${callerOf(row)}</span> ${usedOfLimit(row, rounded)} ${bar(row, rows[0].used)}
+          <span>${callerOf(row)}</span> ${usedOfLimit(row)}
+          ${row.overage ? html`<small>${overageTag(row)}</small>` : ''} ${bar(row, rows[0].used)}
         </li>`,
     );
   return html`<ol class="top">

@@ -1,5 +1,7 @@
-import { rounded } from './format';
+import { exact, moment, monthOf, periodOf, rounded, timeOfDay } from './format';
 import { html, type Html } from './html';
+import type { Count } from './key-state';
+import type { NamedLimit } from './limits';
 
 /** One stretch of time, with its amounts stacked: `base` below, and `excess` on top. */
 export interface Column {
@@ -22,7 +24,7 @@ export interface Column {
 export function plot(description: string, columns: readonly Column[]): Html {
   const top = 2 * roundUp(Math.max(...columns.map(({ base, excess }) => base + excess)) / 2);
   const firstMs = columns[0].startMs;
-  const spanMs = columns[columns.length - 1].endMs - firstMs;
+  const spanMs = Math.max(...columns.map(({ endMs }) => endMs)) - firstMs;
   const percent = (share: number): string => `${(100 * share).toFixed(2)}%`;
   const y = (amount: number): string => percent(1 - amount / top);
 
@@ -56,6 +58,33 @@ export function plot(description: string, columns: readonly Column[]): Html {
   return html`<div class="plot">
     <svg role="img" aria-label="${description}">${grid}${drawn}</svg>
   </div>`;
+}
+
+/** A key's kept periods, which are given newest first. */
+export function periodsPlot(limit: NamedLimit, rows: readonly Count[]): Html {
+  const labelEvery = Math.ceil(rows.length / 2);
+  const columns = rows.map((row, i): Column => {
+    const { used, overage = 0, start = '', reset = '' } = row;
+    const startMs = Date.parse(start);
+    const begins =
+      limit.kind === 'quota' ? moment(start).replace(/ \d{4}/, '') : timeOfDay(startMs);
+    return {
+      startMs,
+      endMs: Date.parse(reset),
+      base: used - overage,
+      excess: overage,
+      limit: row.limit,
+      title: `${periodOf(limit, row)}: ${exact(used)}`,
+      label:
+        i % labelEvery === Math.floor(labelEvery / 2) ? (monthOf(limit, row) ?? begins) : undefined,
+    };
+  });
+  return html`<p class="legends">
+      <span class="legend base">used</span>
+      ${rows.some((row) => row.overage) && html`<span class="legend excess">overage</span>`}
+      ${rows.some(({ limit = Infinity }) => limit < Infinity) && html`<span class="legend limit">included</span>`}
+    </p>
+    ${plot('Usage in each kept period', columns.reverse())}`;
 }
 
 /** The next whole number that makes a good label, such as 150 or 8,000. */

@@ -15,7 +15,7 @@ export const STYLE = `
 body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.45 system-ui, sans-serif;
   font-variant-numeric: tabular-nums; overflow-wrap: anywhere; }
 header, main, footer { padding: 12px max(16px, 50% - 580px); }
-footer { color: var(--muted); font-size: 13px; }
+footer, .hint { color: var(--muted); font-size: 13px; }
 h1, h2, p { margin: 0; }
 h1 { font-size: 20px; }
 h2 { font-size: 16px; }
@@ -35,7 +35,7 @@ nav a[aria-current=page] { background: var(--page); color: var(--text); }
 main { display: grid; grid-template-columns: 100%; gap: 12px; }
 .heading { display: flex; flex-wrap: wrap; align-items: baseline; justify-content: space-between; gap: 0 16px; }
 main > .heading { margin-top: 12px; }
-.heading .muted, main > .muted { font-size: 13px; }
+.heading .muted { font-size: 13px; }
 .cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 320px), 1fr)); gap: 12px; }
 .card { display: flex; flex-direction: column; gap: 12px; padding: 16px 18px; background: var(--card);
   border: 1px solid var(--line); border-radius: 10px; }
@@ -80,6 +80,13 @@ td { border-top: 1px solid var(--line); }
 tr > :last-child { padding-right: 0; }
 .number { text-align: right; }
 .bars { width: 18%; }
+.more { margin-right: auto; }
+.period { text-align: right; }
+.note { width: 30%; }
+.matches { display: flex; flex-wrap: wrap; gap: 4px 16px; }
+td:first-child { min-width: 9em; }
+td:not(:first-child, .note) { overflow-wrap: normal; }
+.top small:has(.tag) { grid-column: 1 / -1; text-align: right; }
 summary { color: var(--muted); font-size: 13px; cursor: pointer; }
 
 input, select, button, .button { height: 34px; padding: 0 12px; border: 1px solid var(--edge);
@@ -94,11 +101,15 @@ button:hover, .button:hover, .button[aria-current=true] { border-color: var(--ac
 .fields > p, .action > .buttons { flex-basis: 100%; }
 .fields:not(.action) > .buttons { margin-top: auto; }
 .card > .buttons { margin-top: auto; }
-.field { display: grid; flex: 0 1 280px; grid-template-columns: 100%; min-width: 0; gap: 3px; }
+.field { display: grid; flex: 0 1 260px; grid-template-columns: 100%; min-width: 0; gap: 3px; }
 .field label { color: var(--muted); }
 .field label, .field .error { font-size: 13px; }
 [aria-invalid] { border-color: var(--bad); }
 .action { padding: 14px; border-radius: 8px; background: var(--page); }
+
+/* The second half of a double click lands on the next page. It must not press what is there. */
+form[method=post] button, main:has(> .notice) { animation: ignore-clicks 0.7s step-end; }
+@keyframes ignore-clicks { from { pointer-events: none; } }
 
 @media (min-width: 860px) {
   .activity { grid-template-columns: 3fr 2fr; }
@@ -107,22 +118,24 @@ button:hover, .button:hover, .button[aria-current=true] { border-color: var(--ac
 }
 @media (max-width: 859px) {
   .activity, .periods { grid-template-columns: 100%; }
-  .wide { display: none; }
+  thead, td:empty, td.bars { display: none; }
+  tbody tr { display: flex; flex-wrap: wrap; align-items: baseline; gap: 4px 14px; padding: 10px 0;
+    border-top: 1px solid var(--line); }
+  td { max-width: 100%; padding: 0; border: 0; }
+  td:first-child, td.note, td.period { flex-basis: 100%; text-align: left; }
+  td:not(:first-child)::before { content: attr(data-heading) ' '; color: var(--muted); font-size: 13px; }
+  td[data-heading=''] { margin-left: auto; }
+  td[data-heading='']::before { display: none; }
 }
 @media (max-width: 600px) {
   header > b { flex: 1 1 50%; }
   header nav, header form { order: 1; }
   header form { flex: 1 1 100px; }
   header { gap: 10px; }
-  .button { padding: 0 9px; }
+  .button { padding: 0 6px; }
+  .buttons { gap: 5px; }
   .totals > .muted { margin-left: 0; }
   header input { width: 100%; }
   .field { flex-basis: 100%; }
-  .overrides thead { display: none; }
-  .overrides tbody tr { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 12px; padding: 10px 0;
-    border-top: 1px solid var(--line); }
-  .overrides td { padding: 0; border: 0; }
-  .overrides td:first-child { flex-basis: 100%; }
-  .overrides .number { margin-left: auto; }
 }
 `;

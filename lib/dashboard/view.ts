@@ -1,25 +1,24 @@
-import type { GateDescription, LimitDescription } from '../gate/describe';
-import type { Gate, LimitRef } from '../gate/gate';
+import type { Caller } from '../gate/gate';
 import type { Activity } from './activity';
 import type { Content } from './html';
-import type { Listings } from './listings';
+import type { NamedLimit } from './limits';
+import type { Listings, Source } from './listings';
 
-/** A limit or a ceiling. */
-export interface NamedLimit extends LimitDescription {
-  readonly name: string;
-  /** How the gate's calls name it. */
-  readonly target: LimitRef;
-}
+/** Gives the object that `gate.usage` takes, or nothing for a key that the app does not know. */
+export type FindCaller = (key: string) => FoundCaller | PromiseLike<FoundCaller>;
+type FoundCaller = Caller | null | undefined;
 
 /** What a page is made from. */
-export interface View {
-  readonly gate: Gate;
+export interface View extends Source {
+  readonly caller: FindCaller | undefined;
   readonly activity: Activity;
   readonly listings: Listings;
   readonly limits: readonly NamedLimit[];
   readonly hasOverrides: boolean;
   readonly canWrite: boolean;
   readonly query: URLSearchParams;
+  /** Only on the page that answers a change: whether its form had been carried out before. */
+  readonly answer?: 'done' | 'repeat';
 }
 
 export interface Page {
@@ -27,16 +26,7 @@ export interface Page {
   readonly body: Content;
   /** Default: 200. */
   readonly status?: number;
-  /** Whether figures are still being read, so that the browser should ask again. */
-  readonly isIncomplete?: boolean;
 }
 
-/** Quotas come first, because they are what operators look for most. */
-export function limitsOf({ limits, ceilings }: GateDescription): NamedLimit[] {
-  return [
-    ...Object.entries(limits)
-      .map(([name, limit]) => ({ ...limit, name, target: name }))
-      .sort((a, b) => Number(b.kind === 'quota') - Number(a.kind === 'quota')),
-    ...Object.entries(ceilings).map(([name, it]) => ({ ...it, name, target: { ceiling: name } })),
-  ];
-}
+export const chosenLimit = ({ limits, query }: View): NamedLimit | undefined =>
+  limits.find(({ name }) => name === query.get('limit'));

@@ -1,8 +1,9 @@
 import express from 'express';
 import express4 from 'express4';
-import { quotagate } from 'quotagate';
-import { frameworks } from '../support/http';
-import { start } from './operated-api';
+import { memoryStore, quotagate } from 'quotagate';
+import { mapStore } from '../../docs/examples/map-store';
+import { byKey, frameworks } from '../support/http';
+import { callerOf, start } from './operated-api';
 
 const ADD = { key: 'ann', limit: 'tokens', do: 'add' };
 const FIELDS = { amount: '10', ends: 'never' };
@@ -28,7 +29,7 @@ describe.each(frameworks)('on %s', (_name, framework) => {
     const { get, post } = await start({ framework, mount });
     const { text } = await get(ADD).expect(200);
     expect(new Set(text.match(/(?<=(href|action)=")./g))).toEqual(new Set('?'));
-    await post(ADD, FIELDS).expect('Location', '?key=ann&limit=tokens&done=add');
+    await post(ADD, FIELDS).expect('Location', /^\?key=ann&limit=tokens&done=add&/);
   });
 });
 
@@ -43,6 +44,7 @@ test.each([
   [403, { 'Sec-Fetch-Site': 'same-origin', Cookie: 'role=read' }],
   [303, { Host: 'a.test:8080', Origin: 'http://a.test:8080' }],
   [303, { Origin: 'http://a.test', 'X-Forwarded-Host': 'a.test' }],
+  [303, { Origin: 'http://a.test', 'X-Forwarded-Host': 'a.test, inner.test' }],
 ])('a post gets %i with %j', async (status, headers) => {
   const { post, gate } = await start();
   await post(ADD, FIELDS, headers).expect(status);
@@ -90,17 +92,288 @@ test('a full table of overrides is explained in the form', async () => {
   await post(ADD, FIELDS).expect(400, /role="alert">too many/);
 });
 
-test('an address is blocked on a ceiling, until the end that was chosen', async () => {
-  const { post, call, clock } = await start();
-  await post({ key: '127.0.0.1', limit: 'flood', do: 'block' }, { ends: '1h' }).expect(303);
-  await call('ann').expect(403);
-  clock.advance(3_600_000);
-  await call('ann').expect(200);
-});
-
-test('without overrides, only reset is offered', async () => {
+test('without overrides, only the forms that change usage are offered', async () => {
   const { get, post, read } = await start({ overrides: undefined });
-  expect(new Set((await get(ADD)).text.match(/(?<=do=)\w+/g))).toEqual(new Set(['reset']));
+  expect(new Set((await get(ADD)).text.match(/(?<=do=)\w+/g))).toEqual(
+    new Set(['adjust', 'reset']),
+  );
   expect(await read({ page: 'overrides' })).toContain('Set overrides: true');
   await post(ADD, FIELDS).expect(400, /Overrides are off/);
+});
+
+const RESET = { ...ADD, do: 'reset' };
+const CORRECT = { ...ADD, do: 'adjust' };
+const BLOCK = { ...ADD, do: 'block' };
+const SET = { ...ADD, do: 'limit' };
+
+describe.each([
+  ['with caller', callerOf],
+  ['without caller', undefined],
+])('%s', (_name, caller) => {
+  /** Two processes, and the events of both. */
+  async function startTwo(more = {}) {
+    const store = memoryStore();
+    const one = await start({ store, caller, ...more });
+    const other = await start({ store, caller, clock: one.clock, ...more });
+    const events = [];
+    for (const { gate } of [one, other]) {
+      for (const name of ['override', 'adjusted']) gate.on(name, (event) => events.push(event));
+    }
+    return { ...one, other, events };
+  }
+
+  test.each([
+    [ADD, { amount: '10' }],
+    [SET, { amount: '10' }],
+    [BLOCK, {}],
+    [{ ...ADD, do: 'lift', part: 'limit' }, {}],
+    [CORRECT, { amount: '10', way: 'less' }],
+    [CORRECT, { amount: '10', way: 'more' }],
+    [RESET, {}],
+    [{ ...RESET, limit: 'rate' }, {}],
+  ])('%j is carried out once, however often and wherever it is sent', async (query, typed) => {
+    const { form, send, other, events, spend, call, gate } = await startTwo();
+    await Promise.all([spend('ann', 500), call('ann')]);
+    await gate.override('tokens', 'ann', { limit: 2000 });
+    events.length = 0;
+    const opened = await form(query);
+    const answers = await Promise.all([send(opened, typed), other.send(opened, typed)]);
+    answers.push(await other.send(opened, typed));
+    await call('ann');
+    answers.push(await send(opened, typed));
+    expect(answers.filter((it) => it.includes('carried out already'))).toHaveLength(3);
+    for (const answer of answers) expect(answer).toMatch(/(tokens|rate) for ann.*Now:/);
+    expect(events).toHaveLength(1);
+  });
+
+  test('a Block that is sent again does not undo a later Lift', async () => {
+    const { form, send, gate } = await startTwo();
+    const opened = await form(BLOCK);
+    expect(await send(opened)).toMatch(
+      /Set a block on tokens for ann. Now: .*Blocked until 11 Mar/,
+    );
+    await gate.override('tokens', 'ann', null);
+    expect(await send(opened)).toMatch(/carried out already.*Now: .*No override/);
+    expect(await gate.overrides()).toEqual([]);
+  });
+
+  test("someone else's change is shown, and not lost", async () => {
+    const { form, send, other, gate } = await startTwo();
+    const opened = await form(SET);
+    await other.submit(SET, { amount: '7000', note: 'contract' });
+    expect(await send(opened, { amount: '50' })).toMatch(
+      /Limit 7,000 .* contract .*Nothing was changed, because the override has changed/,
+    );
+    expect(await gate.overrides()).toMatchObject([{ override: { limit: 7000 } }]);
+  });
+
+  test('of two forms that are sent at once, to two processes, one is carried out', async () => {
+    const { form, send, other, events } = await startTwo();
+    const [first, second] = [await form(ADD), await other.form(ADD)];
+    const answers = [send(first, { amount: '1' }), other.send(second, { amount: '2' })];
+    expect((await Promise.all(answers)).join().match(/Nothing was changed/g)).toHaveLength(1);
+    expect(events).toHaveLength(1);
+  });
+
+  test('a form holds the amount, end and note in force, and leaves the other parts', async () => {
+    const { form, submit, gate, clock } = await startTwo();
+    await gate.override('tokens', 'ann', { limit: 5000, for: '2d', note: 'trial' });
+    await gate.override('tokens', 'ann', { add: 7 });
+    clock.advance(3_600_000);
+    expect((await form(SET)).fields.amount).toBe('5,000');
+    expect(await submit(SET, { amount: '6000' })).toContain('Now: 0 used of a limit of 6,007.');
+    expect((await gate.overrides()).map((it) => it.override)).toEqual(
+      expect.arrayContaining([
+        { limit: 6000, until: '2027-03-12T12:00:00Z', note: 'trial' },
+        { add: 7 },
+      ]),
+    );
+    await gate.override('tokens', 'ann', { limit: Infinity });
+    expect(await submit(SET, { note: 'staff' })).toContain('Now: 0 used with no limit.');
+  });
+
+  test('adding twice adds both, and the answer has the resulting limit', async () => {
+    const { submit, read, usage, spend } = await startTwo();
+    await spend('ann', 1);
+    await submit(ADD, { amount: '10,000' });
+    expect(await read(ADD)).toMatch(/on top of the 10,000 added before.*It can change the bill/);
+    expect(await submit(ADD, { amount: '10,000' })).toContain(
+      'Added to tokens for ann. Now: 1 used of a limit of 21,000. 20,000 more until 1 Apr 2027.',
+    );
+    expect((await usage('ann')).tokens.limit).toBe(21_000);
+  });
+
+  test('Reset takes off the usage that it showed, and no more', async () => {
+    const { form, send, spend } = await startTwo();
+    await spend('ann', 500);
+    const opened = await form(RESET);
+    await spend('ann', 30);
+    expect(await send(opened)).toContain('Reset the usage of tokens for ann. Now: 30 used');
+  });
+
+  test.each([
+    ['another reset', ({ other }) => other.submit(RESET)],
+    ['a new period', ({ clock, spend }) => (clock.advance(120_000), spend('ann', 900))],
+  ])('a stale Reset changes nothing after %s', async (_what, meanwhile) => {
+    const operated = await startTwo();
+    const { form, send, spend, usage, clock } = operated;
+    clock.set('2027-03-31T23:59:00Z');
+    await spend('ann', 500);
+    const opened = await form(RESET);
+    await meanwhile(operated);
+    await spend('ann', 5);
+    const before = await usage('ann');
+    expect(await send(opened)).toContain('Nothing was changed, because the usage or its period');
+    expect(await usage('ann')).toEqual(before);
+  });
+
+  test('a form from yesterday changes nothing', async () => {
+    const { form, send, clock, events } = await startTwo();
+    const opened = await form(BLOCK);
+    clock.advance(12 * 3_600_000);
+    expect(await send(opened)).toContain('the form is more than 12 hours old');
+    expect(events).toEqual([]);
+  });
+
+  test('resetting a lifetime limit says that credits come back, and emits its note', async () => {
+    const limits = { tokens: { limit: 100, per: 'lifetime', key: (req) => req.headers['x-key'] } };
+    const { read, submit, spend, events } = await startTwo({
+      limits,
+      buckets: { api: ['tokens'], job: ['tokens'] },
+    });
+    await spend('ann', 80);
+    expect(await read(RESET)).toMatch(
+      /This changes the bill.* is 80. Every credit that this key has spent comes back/,
+    );
+    expect(await submit(RESET, { note: 'ticket 7' })).toContain('Now: 0 used of a limit of 100');
+    expect(events).toMatchObject([{ limit: 'tokens', key: 'ann', amount: -80, note: 'ticket 7' }]);
+    expect(await submit(ADD, { amount: '5' })).toContain('5 more until it is lifted');
+  });
+
+  test('a past period is corrected, from its overage first', async () => {
+    const { read, form, send, submit, spend, usage, clock, events } = await startTwo();
+    await spend('ann', 1300);
+    clock.set('2027-04-10T00:00:00Z');
+    await spend('ann', 40);
+    const march = { ...CORRECT, start: '2027-03-01T00:00:00Z' };
+    expect(await read(march)).toMatch(
+      /changes the bill. The usage of the period Mar 2027 is 1,300, with 300 of overage.*invoiced already/,
+    );
+    const stale = await form(march);
+    expect(await submit(march, { amount: '1301' })).toContain('Only 1,300 has been used.');
+    expect(await submit(march, { amount: '200', note: 'dispute' })).toContain(
+      'Corrected the usage of tokens for ann. Now: 1,100 used in the period Mar 2027 (100 overage).',
+    );
+    expect(await send(stale, { amount: '200' })).toContain('Nothing was changed');
+    expect(await submit(CORRECT, { amount: '2', way: 'more' })).toContain('Now: 42 used');
+    expect((await usage('ann')).tokens.used).toBe(42);
+    expect(events).toMatchObject([{ amount: -200, note: 'dispute' }, { amount: 2 }]);
+  });
+});
+
+test('on a store with only the four methods, a quota is reset once', async () => {
+  const limits = { tokens: { limit: 100, per: 'day', key: byKey } };
+  const buckets = { api: ['tokens'], job: ['tokens'] };
+  const options = { store: mapStore(), overrides: undefined, caller: callerOf, limits, buckets };
+  const { form, send, spend } = await start(options);
+  await spend('ann', 50);
+  const opened = await form(RESET);
+  expect(await send(opened)).toContain('Reset the usage of tokens for ann. Now: 0 used');
+  await spend('ann', 60);
+  expect(await send(opened)).toMatch(/carried out already.*Now: 60 used/);
+});
+
+test('Block says that it covers one limit', async () => {
+  const { read } = await start();
+  expect(await read(BLOCK)).toContain('only the requests of ann that tokens counts');
+});
+
+test('an override whose limit has been removed can be lifted', async () => {
+  const store = memoryStore();
+  const before = await start({
+    store,
+    limits: { old: { limit: 1, per: 'day' } },
+    buckets: { api: ['old'] },
+  });
+  await before.gate.override('old', '10.0.0.1', { block: true });
+  const { read, submit, gate } = await start({ store });
+  expect(await read({ page: 'overrides' })).toContain('10.0.0.1 old removed Blocked');
+  expect(await submit({ page: 'overrides' })).toContain('Lifted an override of old for 10.0.0.1.');
+  expect(await gate.overrides()).toEqual([]);
+});
+
+describe('addresses', () => {
+  const key = (req) => req.headers['x-key'];
+  const limits = {
+    rate: { limit: 5, per: 'minute', key, anonymous: 'address' },
+    tokens: { limit: 5, per: 'day', key, anonymous: 'address' },
+    keyed: { limit: 5, per: 'day', key },
+  };
+  const options = { limits, buckets: { api: ['rate', 'tokens'], job: ['keyed'] } };
+
+  test.each([
+    ['flood', '10.0.0.0/8', 'counts by address, and this is not one address'],
+    ['flood', '2001:db8::/32', 'counts by address, and this is not one address'],
+    ['flood', 'sk_live_1', 'counts by address, and this is not one address'],
+    ['rate', '10.0.0.0/8', 'counts by key or address, and this is a range'],
+    ['rate', '10.0.0.*', 'counts by key or address, and this is a range'],
+    ['rate', '10.0.0.1-10.0.0.9', 'counts by key or address, and this is a range'],
+    ['keyed', '10.0.0.1', 'counts by key, and no key in use is this address'],
+    ['keyed', '2001:db8::1', 'counts by key, and no key in use is this address'],
+  ])('on %s, a block of %s is refused, since it would block nobody', async (limit, key, why) => {
+    const { get, send, gate } = await start(options);
+    expect((await get({ key })).text).not.toMatch(new RegExp(`limit=${limit}&#38;do=`));
+    const answer = await send({ query: { key, limit, do: 'block' }, fields: { ends: 'never' } });
+    expect(answer).toContain(`Nothing was changed, because ${limit} ${why}.`);
+    expect(await gate.overrides()).toEqual([]);
+  });
+
+  test("an address that the app's own key function gives can be blocked", async () => {
+    const { submit, spend } = await start({
+      ...options,
+      buckets: { api: ['rate'], job: ['tokens', 'keyed'] },
+    });
+    await spend('10.0.0.1', 1);
+    await submit({ key: '10.0.0.1', limit: 'keyed', do: 'block' });
+    expect((await spend('10.0.0.1', 1)).refusal.error).toBe('blocked');
+  });
+
+  describe.each(['flood', 'rate', 'tokens'])('on %s', (limit) => {
+    test.each([
+      ['203.0.113.7', '203.0.113.7', '203.0.113.7'],
+      ['::ffff:203.0.113.7', '203.0.113.7', '203.0.113.7'],
+      ['2001:DB8:0:1::7', '2001:db8:0:2::9', '2001:db8::/56'],
+      ['2001:db8::/56', '2001:db8:0:2::9', '2001:db8::/56'],
+    ])('%s is looked up, reset, blocked and lifted', async (key, from, counted) => {
+      const { api, read, submit, gate, clock } = await start(options);
+      const call = () => api.get('/api').set('X-Forwarded-For', from);
+      await call().expect(200);
+      const named = key === counted ? '' : `Counted as ${counted} `;
+      expect(await read({ key })).toMatch(
+        new RegExp(`${limit} [^,]*, by (key or )?address ${named}1 of`),
+      );
+      expect(await submit({ key, limit, do: 'reset' })).toContain(`for ${counted}. Now: 0 used`);
+
+      expect(await submit({ key, limit, do: 'block' })).toContain(
+        'Blocked until 11 Mar 2027, 12:00',
+      );
+      expect(await gate.overrides()).toMatchObject([{ limit, key: counted }]);
+      await call().expect(403);
+      await submit({ key, limit, do: 'lift', part: 'block' });
+      await call().expect(200);
+
+      await submit({ key, limit, do: 'block' }, { ends: '2027-03-10T13:00:00Z' });
+      await call().expect(403);
+      clock.advance(3_600_000);
+      await call().expect(200);
+    });
+  });
+});
+
+test('a form that is shown again with an error keeps the end that was chosen', async () => {
+  const { form, post, clock } = await start();
+  const { query, fields } = await form(BLOCK);
+  clock.advance(5000);
+  const { text } = await post(query, { ...fields, note: 'n'.repeat(201) }).expect(400);
+  expect(text).toContain('value="2027-03-11T12:00:00Z" selected');
 });

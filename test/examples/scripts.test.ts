@@ -81,7 +81,7 @@ async function checkRestart(env, signal) {
 
   // The made-up history covers several months, and the second start has not added it again.
   const [, dashboardUrl] = /Dashboard: (\S+)/.exec(printed);
-  const page = await (await fetch(`${dashboardUrl}?key=acme`)).text();
+  const page = await (await fetch(`${dashboardUrl}?key=acme&past=all`)).text();
   const months = [...page.matchAll(/<title>[^<]*–[^<]*: ([\d,]+)</g)];
   expect(months.length).toBeGreaterThanOrEqual(6);
   for (const [, used] of months) expect(Number(used.replaceAll(',', ''))).toBeLessThan(2e6);

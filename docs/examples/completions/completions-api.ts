@@ -74,7 +74,17 @@ export function createCompletionsApi(
   });
   // The example listens on loopback, and trusts whoever opens it there. A real app checks a sign-in.
   const isLocal = (req: Request): boolean => ['127.0.0.1', 'localhost'].includes(req.hostname);
-  app.use('/dashboard', dashboard(gate, { authorize: (req) => isLocal(req) && 'write' }));
+  const customersById = new Map(customers.map((customer) => [customer.id, customer]));
+  app.use(
+    '/dashboard',
+    dashboard(gate, {
+      authorize: (req) => isLocal(req) && 'write',
+      caller(id) {
+        const customer = customersById.get(id);
+        return customer && { customer };
+      },
+    }),
+  );
   app.get('/invoices', async (req, res) => {
     if (!isLocal(req)) return void res.sendStatus(403);
     const invoices = [];
@@ -83,6 +93,8 @@ export function createCompletionsApi(
     }
     res.json(invoices);
   });
+  // By address, and before authentication, so that it also counts requests with a wrong key.
+  app.use(gate.ceiling({ name: 'flood', limit: 6000, per: 'minute' }));
   app.use(authenticate(customers));
 
   app.post(
