@@ -99,7 +99,7 @@ export class Waiting {
     return new Promise((resolve) => {
       const stopListening = options.onCancel(() => {
         waiter.isCancelled = true;
-        queueMicrotask(() => this.giveUp(waiter));
+        void Promise.resolve().then(() => this.giveUp(waiter));
       });
       const graceMs = line.shortage.waitMs > 0 ? SERVING_MS : 0;
       const timer = setTimeout(() => this.giveUp(waiter, true), Math.max(0, leftMs + graceMs));
@@ -151,7 +151,7 @@ export class Waiting {
     const line = this.lines.get(lineIdOf(input));
     if (line === undefined) return;
     line.wake(input.reserve);
-    queueMicrotask(() => this.serve(line));
+    void Promise.resolve().then(() => this.serve(line));
   };
 
   /** Sends those at the front of the line that are due, and sets a timer for the next. */

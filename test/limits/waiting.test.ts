@@ -5,7 +5,6 @@ import { describeFullStores, figures } from '../support/full-stores';
 import { frameworks, later, rawRequest, send, serve, tally, until } from '../support/http';
 import { runRecipe } from '../support/recipes';
 
-const redisModule = jest.requireActual('quotagate/redis');
 const key = (req) => req.id ?? 'acme';
 const bucket = { limit: 20, per: 'second', algorithm: 'token-bucket', burst: 1, key };
 
@@ -25,7 +24,7 @@ describe('on fake timers', () => {
   }
   const many = (count, options) => Array(count).fill(options);
 
-  test('20 a second runs at 20 a second, with about two store calls each', async () => {
+  test('20 a second runs at 20 a second, with about one store call each', async () => {
     const store = memoryStore();
     const calls = jest.spyOn(store, 'charge');
     const times = await timesOf(
@@ -33,7 +32,7 @@ describe('on fake timers', () => {
       many(150, { maxWait: '10s' }),
     );
     expect(times).toEqual(times.map((_, i) => 50 * i));
-    expect(calls.mock.calls.length).toBeLessThanOrEqual(300);
+    expect(calls.mock.calls.length).toBeLessThanOrEqual(155);
   });
 
   test.each([
@@ -214,8 +213,11 @@ test("the guide's outgoing calls leave at 20 a second", async () => {
   jest.useFakeTimers();
   later(() => void jest.useRealTimers());
   const [startMs, sentMs] = [Date.now(), []];
-  const scope = { redis: undefined, fetch: () => sentMs.push(Date.now() - startMs) };
-  jest.spyOn(redisModule, 'redisStore').mockReturnValue(memoryStore());
+  const scope = {
+    redis: undefined,
+    require: () => ({ quotagate, redisStore: () => memoryStore() }),
+    fetch: () => sentMs.push(Date.now() - startMs),
+  };
   const callVendor = await runRecipe(
     'waiting.md',
     'Pacing your own outgoing calls',
