@@ -102,6 +102,7 @@ button:hover, .button:hover, .button[aria-current=true] { border-color: var(--ac
 .fields:not(.action) > .buttons { margin-top: auto; }
 .card > .buttons { margin-top: auto; }
 .field { display: grid; flex: 0 1 260px; grid-template-columns: 100%; min-width: 0; gap: 3px; }
+.action .field { flex: 1 1 300px; }
 .field label { color: var(--muted); }
 .field label, .field .error { font-size: 13px; }
 [aria-invalid] { border-color: var(--bad); }

@@ -113,6 +113,16 @@ describe('the last hour', () => {
     expect(await read()).toMatch(/2 admitted 1 refused.*Most refused bob 1 blocked · free/);
   });
 
+  test.each([
+    ['grants', { grants: () => [...'abc'].map((id) => ({ id, amount: 1 })) }],
+    ['once, and no id', { once: () => undefined }],
+  ])('a request counts once when its first limit has %s', async (_name, first) => {
+    const limits = { first: { ...first, key: byKey }, rate: { limit: 9, per: 'day' } };
+    const { call, read } = await start({ limits, buckets: { api: ['first', 'rate'] } });
+    expect(await statuses(2, () => call('ann'))).toEqual([200, 200]);
+    expect(await read()).toContain(' 2 admitted 0 refused');
+  });
+
   test('a flood of long keys is cut short, and does not hide the caller who is refused most', async () => {
     const { spend, read } = await start();
     for (let i = 0; i < 2000; i++) await spend(i % 20 ? `${i}`.padEnd(5000, 'x') : 'ann', 9999);
