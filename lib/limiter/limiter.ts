@@ -43,22 +43,23 @@ export class Limiter {
   /** Gives an admitted charge the costs and reserves that its members now have, or refuses to. */
   change(before: Decision): MaybePromise<Decision> {
     const { chains } = before;
-    const nowMs = this.store.now();
     const denial = certainDenial(chains);
     if (denial) return { ...before, denial };
-    const steps = chains.map((chain) => chain.stepToMembers(nowMs));
-    const raised = steps.every(asksNothing)
-      ? before
-      : this.send('charge', chains, steps, nowMs, before);
-    return after(raised, (decision) =>
-      decision.denial
-        ? decision
-        : this.handBack(
-            decision,
-            (chain, atMs) => chain.lower(({ cost }) => cost, atMs),
-            (chain) => !chain.reserves,
-          ),
-    );
+    const lower = (decision: Decision): Decision =>
+      this.handBack(
+        decision,
+        (chain, nowMs) => chain.lower(({ cost }) => cost, nowMs),
+        (chain) => !chain.reserves,
+      );
+    // What falls goes first, so that it takes no room from what rises. A cost that moves whole falls last.
+    const lowered = lower(before);
+    return after(lowered.refunding, () => {
+      const nowMs = this.store.now();
+      const steps = chains.map((chain) => chain.stepToMembers(nowMs));
+      if (steps.every(asksNothing)) return lowered;
+      const raised = this.send('charge', chains, steps, nowMs, lowered);
+      return after(raised, (decision) => (decision.denial ? decision : lower(decision)));
+    });
   }
 
   /**

@@ -180,7 +180,10 @@ test.each([
   [{ reserve: 5 }, /reserve must be amounts by limit name/],
   [{ reserve: { token: 5 } }, /unknown name 'token' in reserve/],
   [{ reserve: { tokens: -1 } }, /reserve.tokens must be a whole number/],
-  [{ ...reserving(5), name: 'api', store: mapStore() }, /reserve needs a store that has every feature/],
+  [
+    { ...reserving(5), name: 'api', store: mapStore() },
+    /reserve needs a store that has every feature/,
+  ],
 ])('%p throws at set-up', (options, fix) => {
   expect(() => gateInMemory({ limits: { tokens }, ...options })).toThrow(fix);
 });
@@ -190,3 +193,15 @@ test('a store with only the four methods still bills by cost and settle', async 
   await (await gate.charge({}, { cost: 400 })).settle({ tokens: 30 });
   expect((await gate.usage({})).tokens.used).toBe(30);
 });
+
+test.each([
+  [{}, { reserve: { daily: 3 } }],
+  [{ reserve: { daily: 3 } }, { reserve: { daily: 0 }, cost: 3 }],
+])(
+  "a route's amounts replace the gate's %j, and may take the whole limit",
+  async (first, later) => {
+    const gate = quotagate({ limits: { daily: { limit: 3, per: 'day' } }, ...first });
+    catchWarnings();
+    await (await serve(express, gate, gate.route(later))).get('/').expect(200);
+  },
+);

@@ -153,7 +153,7 @@ describe.each(frameworks)('settle on %s', (_name, framework) => {
       framework,
       gate,
       (_req, res, next) => (res.write('begun'), next()),
-      gate.route(reserve(5000)),
+      gate.route(reserve(() => 5000)),
       (_error, req, res, next) => settle(req, { tokens: 30 }).then(() => res.end(), next),
     );
     await api.get('/').expect(200);

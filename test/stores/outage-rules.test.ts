@@ -309,7 +309,8 @@ describeStores((kind, server) => {
     await held.settle({ monthly: 30 });
     isCut = false;
     await until(() => !gate.isStoreDown);
-    await late.settle({ monthly: 30 });
+    expect((await late.settle({ monthly: 30 })).credits.used).toBe(4);
+    expect(await figures(first, caller('late'))).toEqual({ monthly: 126, credits: 4 });
     await gate.close();
 
     const spent = [];

@@ -184,7 +184,7 @@ export class FailoverStore implements GateStore {
   ): MaybePromise<StoreDecision> {
     const { charged, used, added, reserved, periods, full } = result;
     this.remember(call, order, result);
-    if (!charged) return call.isUsed ? this.writeLater(call) : result;
+    if (!charged) return call.isUsed ? this.writeRefused(call) : result;
     const receipts: (UsageWrite | undefined)[] = [];
     for (const chain of call.chains) {
       const at = receipts.length;
@@ -195,6 +195,14 @@ export class FailoverStore implements GateStore {
       }
     }
     return { charged, used, added, reserved, periods, full, receipts };
+  }
+
+  /** The store is up, but has no room for usage that has happened. The queue knows where that goes. */
+  private async writeRefused(call: ChargeCall): Promise<StoreDecision> {
+    const { partition, counters, nowMs } = call;
+    const decision = await this.writeLater(call);
+    await partition.submit([...partition.queue.writes]);
+    return { ...decision, unknown: undefined, ...(await this.inspect(counters, nowMs)) };
   }
 
   /** Decides a charge that is not sent, and queues what it admits. */
