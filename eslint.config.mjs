@@ -1,3 +1,5 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { relative, resolve } from 'node:path';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
@@ -28,6 +30,29 @@ const layerRules = (folder, index) =>
     ...(withoutRequests.includes(folder) ? [requestModules] : []),
   );
 
+/** The files that a source file imports or requires, for their types too. */
+const importsOf = (file) =>
+  [...readFileSync(file, 'utf8').matchAll(/\b(?:from |import[ (]|require\()'(\.[^']*)'/g)]
+    .flatMap(([, path]) => ['.ts', '/index.ts'].map((end) => resolve(file, '..', path) + end))
+    .filter((path) => existsSync(path));
+
+/** Reports the shortest way of imports from a file back to itself. */
+const noImportCycle = {
+  create: ({ filename, report }) => ({
+    Program() {
+      const ways = new Map([[filename, [filename]]]);
+      for (const [file, way] of ways) {
+        for (const next of importsOf(file)) {
+          if (!ways.has(next)) ways.set(next, [...way, next]);
+          if (next !== filename) continue;
+          const names = [...way, next].map((path) => relative('lib', path)).join(' → ');
+          return report({ loc: { line: 1, column: 0 }, message: `Circle of imports: ${names}` });
+        }
+      }
+    },
+  }),
+};
+
 export default defineConfig(
   { ignores: ['dist'] },
   js.configs.recommended,
@@ -36,7 +61,9 @@ export default defineConfig(
   {
     files: ['lib/**'],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { local: { rules: { 'no-import-cycle': noImportCycle } } },
     rules: {
+      'local/no-import-cycle': 'error',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
     },
