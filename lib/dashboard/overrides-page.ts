@@ -11,6 +11,13 @@ import type { Page, View } from './view';
 
 type Row = OverrideEvent<Override>;
 
+const NOTE_INPUT = html`<input
+  name="note"
+  size="10"
+  placeholder="Note"
+  aria-label="Note (optional)"
+/>`;
+
 /** @param failure Of the Lift that was just posted. */
 export async function overridesPage(view: View, failure?: Failure): Promise<Page> {
   const { query } = view;
@@ -40,7 +47,8 @@ export async function overridesPage(view: View, failure?: Failure): Promise<Page
       view,
       href({ page: 'overrides', search, limit, of: key, do: 'lift', part: partOf(override) }),
       overridesSeen(overridesOf(all, limit, key)),
-      html`<button aria-label="Lift “${effectOf(override)}” on ${limit} for ${key}">Lift</button>`,
+      html`${changesBill({ limit, key, override }) && NOTE_INPUT}
+        <button aria-label="Lift “${effectOf(override)}” on ${limit} for ${key}">Lift</button>`,
     );
 
   const list = html`<form class="fields">
@@ -48,7 +56,7 @@ export async function overridesPage(view: View, failure?: Failure): Promise<Page
       ${input({ name: 'search', label: 'Key or note contains', value: search }, 'search')}
       <div class="buttons"><button class="primary">Show</button></div>
     </form>
-    ${canLift && found.some(changesBill) && hint('Lifting a quota’s limit, or what was added to it, can change the bill for usage from now on. To leave a note, lift it on the key’s page.')}
+    ${canLift && found.some(changesBill) && hint('Lifting a quota’s limit, or what was added to it, can change the bill for usage from now on.')}
     ${
       found.length === 0
         ? empty('No override matches.')
