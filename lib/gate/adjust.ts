@@ -24,7 +24,7 @@ import {
   unreadOf,
   type Found,
 } from './stored-counters';
-import { fixedAmount, rowOf, type UsageRow } from './usage-row';
+import { capAt, fixedAmount, rowOf, type UsageRow } from './usage-row';
 
 export interface AdjustOptions extends ResetOptions {
   /** Adjusts the period that held this moment. Default: now. */
@@ -184,11 +184,7 @@ function recordFor(
   if (caller && isCurrent) return { ...record, limit: caller.max, cap: caller.overage };
   const fixed = fixedAmount(config, limit, found.key, isCurrent);
   const max = isCurrent ? (fixed ?? included) : (included ?? caller?.max ?? fixed);
-  // The plan of that time is not stored, but its limit usually tells it.
-  const plans = limit.amountsByPlan.filter((plan) => plan.max === max);
-  const caps = new Set((plans[0] ? plans : limit.amountsByPlan).map(({ overage = 0 }) => overage));
-  const isCapKnown = caps.size === 1 && typeof limit.options.overage !== 'function';
-  const cap = isCapKnown ? [...caps][0] : caller?.overage;
+  const cap = capAt(limit, max) ?? caller?.overage;
   const isKnown = cap === 0 || (max !== undefined && (cap !== undefined || used + amount <= max));
   if (!isKnown) throw needsCaller(limit, 'depends on the request, so how much would be overage');
   return { ...record, limit: max ?? 0, cap };

@@ -9,6 +9,7 @@ import type { StoreAccess } from '../stores/store-access';
 import { optionError } from '../support/errors';
 import { ask, withLock, write } from './store-calls';
 import { allPrefixes, isKept, pagesOf, readerFor, seriesOf, type Found } from './stored-counters';
+import { capAt } from './usage-row';
 
 /** The gate's requests wait behind at most twice this many of the copy's calls. */
 const AT_ONCE = 256;
@@ -90,21 +91,32 @@ async function raise(copy: Copy, found: Found): Promise<boolean> {
   const counter = placed(copy, found);
   let hasChanged = false;
   for (const part of PARTS) {
-    // The marker's limit refuses too high a cost, and the refusal tells what the marker holds.
+    // Whatever the target has, the first rule makes no overage, and the second nothing else.
+    let [limit, cap] = part === 'included' ? [found.included, 0] : [0, Infinity];
+    if (part === 'overage' && usage.overage > 0) {
+      cap = Math.max(usage.overage, capAt(copy.limit, found.included) ?? Infinity);
+    }
+    // It first supposes that the target has nothing. A refusal tells what the counters hold.
+    let most = part === 'included' ? usage.included : Infinity;
     for (let cost = usage[part]; cost > 0;) {
-      // Whatever the target has, the first record makes no overage, and the second nothing else.
-      const [limit, cap] = part === 'included' ? [found.included, 0] : [0, Infinity];
       const period = counter.period && { limit, cap, startMs, endMs, key: counter.period.key };
       const counters = [
-        costing(counter, counter.window, cost, Infinity, period),
+        costing(counter, counter.window, cost, most, period),
         markerOf(copy, part, { from: found.counter, to: counter }, cost, usage[part]),
       ];
-      const { charged, used, full } = await ask(target, () =>
+      const { charged, used, periods, full } = await ask(target, () =>
         target.store.charge(counters, target.now()),
       );
       if (full) throw optionError("the store is full; raise memoryStore's maxKeys");
       hasChanged ||= charged;
       cost = usage[part] - (used[1] as number);
+      most = Infinity;
+      const own = periods?.[0]?.limit;
+      if (part === 'overage' || own === undefined || found.included === undefined) continue;
+      if (usageOf(used[0], own).included <= (used[1] as number)) continue;
+      // Each store has included usage that the other did not see, and together they can pass the limit.
+      limit = Math.max(found.included, own);
+      cap = capAt(copy.limit, limit) ?? 0;
     }
   }
   return hasChanged;

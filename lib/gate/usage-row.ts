@@ -54,3 +54,10 @@ export function fixedAmount(
   const applies = key !== null && (isCurrent || isWindowless(series.algorithm));
   return applies && overrides ? overrides.find(storedAs, key).reduce(overridden, limit) : limit;
 }
+
+/** The most overage for a caller whose limit is `max`, if the options tell. No plan is stored. */
+export function capAt({ amountsByPlan, options }: GateLimit, max?: number): number | undefined {
+  const plans = amountsByPlan.filter((plan) => plan.max === max);
+  const caps = new Set((plans[0] ? plans : amountsByPlan).map(({ overage = 0 }) => overage));
+  return caps.size === 1 && typeof options.overage !== 'function' ? [...caps][0] : undefined;
+}

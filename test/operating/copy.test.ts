@@ -101,6 +101,39 @@ function gatesOn(stores, options: any = { limits }) {
     expect(await booksOf(gate)).toEqual(await booksOf(old));
   });
 
+  test.each([
+    ['sqlite', 'postgresStore'],
+    ['postgresStore', 'ioredis'],
+    ['ioredis', 'ioredis on Cluster'],
+  ])('usage in both %s and %s is overage where the sum passes the limit', async (...kinds) => {
+    const stores = await storesOf(...kinds);
+    const amounts = {
+      limit: { free: 50, capped: 80, pro: 100, max: 1000 },
+      overage: { free: 0, capped: 30, pro: Infinity, max: Infinity },
+    };
+    const plans = { plans: Object.keys(amounts.limit), plan: (req) => req.plan };
+    const [old, gate] = gatesOn(stores, { ...plans, ...tokens, ...amounts }).gates;
+    // The plan and the further cost in the old store, the same in the new one, and the overage.
+    const cases = [
+      ['pro', 80, 'pro', 80, 70],
+      ['pro', 110, 'pro', 110, 130],
+      ['free', 40, 'free', 40, 0],
+      ['capped', 90, 'capped', 70, 30],
+      ['pro', 80, 'max', 500, 0],
+    ] as const;
+    for (const [id, [plan]] of cases.entries()) await old.charge({ id, plan }, { cost: 10 });
+    await gate.copyFrom(stores[0]);
+    for (const [id, [oldPlan, oldCost, plan, cost]] of cases.entries()) {
+      await old.charge({ id, plan: oldPlan }, { cost: oldCost });
+      await gate.charge({ id, plan }, { cost });
+    }
+    await gate.copyFrom(stores[0]);
+    for (const [key, [, oldCost, , cost, overage]] of cases.entries()) {
+      const rows = await collect(gate.list('default', { key }));
+      expect(rows).toMatchObject([{ used: 10 + oldCost + cost, overage }]);
+    }
+  });
+
   test('counts with shardBy leave a cluster, and are refused by one', async () => {
     const stores = await storesOf('ioredis on Cluster', 'postgresStore');
     const options = { limits: { tokens: { ...tokens, shardBy: () => 'org' } } };
@@ -174,10 +207,10 @@ test("a copy adds to the target's own usage and overage, from each source apart"
   for (const [i, cost] of [130, 50, 105].entries()) await gates[i].charge({ id: 'a' }, { cost });
   const copyBoth = () => Promise.all([0, 0, 1].map((i) => gates[2].copyFrom(stores[i])));
   await copyBoth();
-  expect(await collect(gates[2].list('tokens'))).toMatchObject([{ used: 285, overage: 35 }]);
+  expect(await collect(gates[2].list('tokens'))).toMatchObject([{ used: 285, overage: 185 }]);
   await gates[0].adjust('tokens', 'a', -10);
   await copyBoth();
-  expect(await collect(gates[2].list('tokens'))).toMatchObject([{ used: 275, overage: 25 }]);
+  expect(await collect(gates[2].list('tokens'))).toMatchObject([{ used: 275, overage: 175 }]);
 });
 
 test('after any changes and copies, one more copy makes the books equal', async () => {
