@@ -230,7 +230,7 @@ describe('routes or gate.route()', () => {
     [{ stages: [(_req, res) => res.sendStatus(403)] }, 403, 0],
     [{ maxBody: 1 }, 413, 0],
     [{ cost: 2 }, 200, 2],
-    [{ reserve: { daily: 2 } }, 200, 0],
+    [{ reserve: { daily: 3 } }, 200, 0],
     [{ bucket: 'other' }, 'QUOTAGATE_TOO_LATE', 0],
     [{ skip: true }, 'QUOTAGATE_TOO_LATE', 0],
     [{ maxWait: '1s' }, 'QUOTAGATE_TOO_LATE', 0],

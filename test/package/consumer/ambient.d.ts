@@ -5,13 +5,14 @@ import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { Application, Request, RequestHandler } from 'express';
 import type { Redis } from 'ioredis';
 import type { Gate } from 'quotagate';
+import type { RateLimiterMongo } from 'rate-limiter-flexible';
 
 declare global {
   namespace Express {
     interface Request {
       auth: { workspaceId: string; token: string; clientId: string; scopes: string[] };
       apiKey: { id: string };
-      account: { id: string; plan: string; language: string; groups: { plan: string }[] };
+      account: { id: string; plan: string; groups: { plan: string }[] };
       user?: { id: string };
     }
   }
@@ -25,6 +26,7 @@ declare global {
   const req: Request;
   const redis: Redis;
   const gate: Gate;
+  const limiter: RateLimiterMongo;
   const authenticate: RequestHandler;
   const createPage: RequestHandler;
   const exchangeToken: RequestHandler;
