@@ -12,7 +12,7 @@ declare global {
     interface Request {
       auth: { workspaceId: string; token: string; clientId: string; scopes: string[] };
       apiKey: { id: string };
-      account: { id: string; plan: string; groups: { plan: string }[] };
+      account: { id: string; plan: string; language: string; groups: { plan: string }[] };
       user?: { id: string };
     }
   }
