@@ -19,8 +19,6 @@ import {
 import { OverrideWriter } from './override-writer';
 import { eraseKey, resetCounter, type ResetOptions } from './reset';
 
-export type { OverrideOptions };
-
 /** A limit's name, or a ceiling's as `{ ceiling }`. */
 export type LimitRef<LimitName extends string = string> = LimitName | { ceiling: string };
 
