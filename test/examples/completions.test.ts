@@ -20,7 +20,7 @@ function scriptedModel() {
 
 async function start(more = {}) {
   const clock = clockAt('2027-02-10T12:00:00Z');
-  const customers = sampleCustomers();
+  const customers = sampleCustomers(clock.ms);
   const { model, resume } = scriptedModel();
   const options = { now: clock.now, customers: Object.values(customers), model, ...more };
   const { app, gate, finishWork } = createCompletionsApi({ store: memoryStore(), ...options });
@@ -112,6 +112,7 @@ test("a batch spends the month's quota, and stops where that ends", async () => 
 
 test("images spend the month's credits, and then bought ones, which only buying brings back", async () => {
   const { post, usage, customers, clock } = await start();
+  customers.free.promotions = [];
   const draw = () => post('free', '/v1/images', { prompt: 'a cat' });
   expect(tally(await statuses(3, draw))).toEqual({ 200: 2, 429: 1 });
   expect(await usage('free')).toMatchObject({ credits: { used: 6 }, boughtCredits: { used: 2 } });
@@ -120,6 +121,29 @@ test("images spend the month's credits, and then bought ones, which only buying 
   customers.free.creditsBought += 4;
   await draw().expect(200);
   expect(await usage('free')).toMatchObject({ boughtCredits: { used: 8 }, tokens: { used: 0 } });
+});
+
+test('a promotion is spent before bought credits, and takes none of them when it expires', async () => {
+  const { post, usage, clock } = await start();
+  const draw = () => post('free', '/v1/images', { prompt: 'a cat' });
+  const left = async () => {
+    const { credits, promotions, boughtCredits } = await usage('free');
+    return [credits, promotions, boughtCredits].map(({ remaining }) => remaining);
+  };
+  await statuses(2, draw);
+  expect(await left()).toEqual([0, 2, 4]);
+  clock.set('2027-03-01T00:00:00Z');
+  expect(await left()).toEqual([6, 0, 4]);
+  expect(await statuses(3, draw)).toEqual([200, 200, 429]);
+});
+
+test('a request that is retried with its Idempotency-Key is run and charged once', async () => {
+  const { complete, post, usage } = await start();
+  const retry = (id) => complete(id, 'short', 9).set('Idempotency-Key', 'a');
+  expect(await statuses(3, (i) => retry(['pro', 'pro', 'free'][i]))).toEqual([200, 409, 200]);
+  const draw = () => post('pro', '/v1/images', { prompt: 'a cat' }).set('Idempotency-Key', 'b');
+  expect(await statuses(2, draw)).toEqual([200, 409]);
+  expect(await usage('pro')).toMatchObject({ tokens: { used: 3 }, credits: { used: 4 } });
 });
 
 test("the invoice has last month's overage on last month's plan, on any day of this one", async () => {

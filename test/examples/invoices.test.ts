@@ -12,7 +12,7 @@ import { clockAt, later, listen } from '../support/http';
 /** On 20 February. The month of `pro` ends on the 28th, and that of `free` on 15 March. */
 async function start(file = ':memory:') {
   const clock = clockAt('2027-02-20T12:00:00Z');
-  const { free, pro } = sampleCustomers();
+  const { free, pro } = sampleCustomers(clock.ms);
   const customers = [free, pro];
   const database = new DatabaseSync(file);
   const { app, gate } = createCompletionsApi({
@@ -90,6 +90,23 @@ test('a bonus that has ended leaves no overage', async () => {
   await gate.override('tokens', 'pro', { add: 100_000, for: 'day' });
   await spend(pro, 1_090_000);
   expect((await run('2027-03')).pro).toMatchObject({ tokens: { overage: 0 }, cents: 2000 });
+});
+
+test('a dispute corrects the last invoice once, and leaves the running month alone', async () => {
+  const { api, gate, spend, run, pro } = await start();
+  await spend(pro, 1_250_000);
+  expect((await run('2027-03')).pro.cents).toBe(2250);
+  await spend(pro, 70_000);
+  const correct = (id, waive) =>
+    api.post(`/invoices/${id}/corrections`).send({ dispute: 'dispute-88', waive });
+  await correct('pro', -5).expect(422);
+  await correct('nobody', 5).expect(404);
+  await correct('pro', 5).set('Host', 'elsewhere.test').expect(403);
+  const { body } = await correct('pro', 50_000).expect(200);
+  expect(body).toMatchObject({ tokens: { used: 1_200_000, overage: 200_000 }, cents: 2200 });
+  await correct('pro', 50_000).expect(200, body);
+  expect((await run('2027-03')).pro).toEqual(body);
+  expect((await gate.usage({ customer: pro })).tokens.used).toBe(70_000);
 });
 
 test('a new customer gets no invoice for the time before they joined', async () => {

@@ -58,6 +58,8 @@ const EXPECTED = [
   '429 too_many_concurrent',
   '202',
   '429 monthly_quota_exceeded',
+  '409',
+  '200',
   '200',
   '200',
   '200',

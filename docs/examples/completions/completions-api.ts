@@ -1,11 +1,11 @@
 import express, { type ErrorRequestHandler, type Request, type Response } from 'express';
-import { settle } from 'quotagate';
+import { settle, validate } from 'quotagate';
 import { dashboard } from 'quotagate/dashboard';
 import { limitsPage } from 'quotagate/docs';
 import type { Api, ApiOptions } from '../example';
 import { runBatch, type Batch } from './batch';
 import { authenticate, sampleCustomers, type Customer } from './customers';
-import { invoiceRun, lastInvoice } from './invoice';
+import { correctLastInvoice, invoiceRun, lastInvoice } from './invoice';
 import { createGate, type CompletionsGate } from './metering';
 import { estimate, mirrorModel, promptTokens, type Model } from './model';
 
@@ -26,6 +26,14 @@ const completion = {
 };
 const batch = { type: 'array', minItems: 1, maxItems: 20, items: completion };
 const image = { type: 'object', required: ['prompt'], properties: { prompt } };
+const correction = {
+  type: 'object',
+  required: ['dispute', 'waive'],
+  properties: {
+    dispute: { type: 'string', minLength: 1, maxLength: 100 },
+    waive: { type: 'integer', minimum: 1, maximum: Number.MAX_SAFE_INTEGER },
+  },
+};
 
 /** Sends server-sent events. A client that leaves pays for the prompt and for what it was sent. */
 async function streamCompletion(model: Model, req: Request, res: Response): Promise<void> {
@@ -54,9 +62,9 @@ export function createCompletionsApi(
   options: CompletionsOptions,
 ): Required<Api> & { gate: CompletionsGate } {
   const {
-    customers = Object.values(sampleCustomers()),
-    model = mirrorModel,
     now = Date.now,
+    customers = Object.values(sampleCustomers(now())),
+    model = mirrorModel,
   } = options;
   const gate = createGate(options);
   /** Each customer's latest. */
@@ -85,13 +93,18 @@ export function createCompletionsApi(
       },
     }),
   );
-  app.get('/invoices', async (req, res) => {
-    if (!isLocal(req)) return void res.sendStatus(403);
+  app.use('/invoices', (req, res, next) => (isLocal(req) ? next() : void res.sendStatus(403)));
+  app.get('/invoices', async (_req, res) => {
     const invoices = [];
     for await (const invoice of invoiceRun(gate, customers, new Date(now()))) {
       invoices.push(invoice);
     }
     res.json(invoices);
+  });
+  app.post('/invoices/:id/corrections', validate({ body: correction }), async (req, res) => {
+    const customer = customersById.get(req.params.id);
+    const invoice = customer && (await correctLastInvoice(gate, customer, req.body));
+    res.status(invoice ? 200 : 404).json(invoice ?? { error: 'no_invoice' });
   });
   // By address, and before authentication, so that it also counts requests with a wrong key.
   app.use(gate.ceiling({ name: 'flood', limit: 6000, per: 'minute' }));

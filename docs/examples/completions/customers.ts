@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { RequestHandler } from 'express';
+import type { Grant } from 'quotagate';
 
 export const PLANS = ['free', 'pro'] as const;
 export type Plan = (typeof PLANS)[number];
@@ -13,6 +14,8 @@ export interface Customer {
   subscribedAt: string;
   /** All that was ever bought. The gate counts what is spent. */
   creditsBought: number;
+  /** Free credits that expire. The gate counts what is spent of each. */
+  promotions: Grant[];
 }
 
 declare module 'express-serve-static-core' {
@@ -21,23 +24,30 @@ declare module 'express-serve-static-core' {
   }
 }
 
-export function sampleCustomers(): Record<Plan, Customer> {
+/** Credits that last until the end of the calendar month. Each month's has an id of its own. */
+export function monthlyPromotion(amount: number, nowMs: number): Grant {
+  const now = new Date(nowMs);
+  const expires = new Date(Date.UTC(now.getUTCFullYear(), now.getUTCMonth() + 1));
+  return { id: `promotion-${now.toISOString().slice(0, 7)}`, amount, expires };
+}
+
+export function sampleCustomers(nowMs = Date.now()): Record<Plan, Customer> {
   return {
     free: {
       id: 'free',
       plan: 'free',
       formerPlans: [],
       subscribedAt: '2024-03-15T18:00:00Z',
-
       creditsBought: 4,
+      promotions: [monthlyPromotion(4, nowMs)],
     },
     pro: {
       id: 'pro',
       plan: 'pro',
       formerPlans: [],
       subscribedAt: '2024-01-31T14:30:00Z',
-
       creditsBought: 1000,
+      promotions: [],
     },
   };
 }

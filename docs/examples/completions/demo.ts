@@ -1,6 +1,6 @@
 // Made-up customers and usage, so that the dashboard has something to show.
 import type { Store } from 'quotagate';
-import type { Customer, Plan } from './customers';
+import { monthlyPromotion, type Customer, type Plan } from './customers';
 import { createGate, type CompletionsGate } from './metering';
 
 const DAY_MS = 86_400_000;
@@ -23,6 +23,7 @@ export const demoCustomers: Customer[] = PROFILES.map(([id, plan], i) => ({
   formerPlans: [],
   subscribedAt: `2024-06-${10 + 2 * i}T09:00:00Z`,
   creditsBought: plan === 'pro' ? 2000 : 100,
+  promotions: [monthlyPromotion(200, Date.now())],
 }));
 
 /** Charges half a year of growing usage, on a clock of its own, unless the store has it already. */

@@ -25,18 +25,19 @@ interface Month {
 }
 
 /**
- * An invoice for each customer's month that was running when the previous calendar month began.
- * Each of those is over by `now`, so a run in every calendar month bills every month once.
+ * An invoice for each customer's month that ended in the previous calendar month. One run's range
+ * starts where the last one's ended, so a run in every calendar month bills every month once.
  */
 export async function* invoiceRun(
   gate: CompletionsGate,
   customers: Customer[],
   now: Date,
 ): AsyncIterable<Invoice> {
-  const at = Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - 1);
-  const joined = customers.filter(({ subscribedAt }) => Date.parse(subscribedAt) <= at);
+  const endedAfter = Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - 1);
+  const endedBy = Date.UTC(now.getUTCFullYear(), now.getUTCMonth());
+  const joined = customers.filter(({ subscribedAt }) => Date.parse(subscribedAt) <= endedAfter);
   const unbilled = new Map(joined.map((customer) => [customer.id, customer]));
-  for await (const row of gate.list('tokens', { at })) {
+  for await (const row of gate.list('tokens', { endedAfter, endedBy })) {
     const customer = unbilled.get(row.key ?? '');
     if (customer === undefined) throw new Error(`No customer for the usage of ${row.key}`);
     unbilled.delete(customer.id);
@@ -44,7 +45,7 @@ export async function* invoiceRun(
   }
   // Those who used nothing are not in the list, and still owe their plan's fee.
   for (const customer of unbilled.values()) {
-    yield invoiceFor(customer, await monthAt(gate, customer, at));
+    yield invoiceFor(customer, await monthAt(gate, customer, endedAfter));
   }
 }
 
@@ -59,6 +60,22 @@ export async function lastInvoice(
   return invoiceFor(customer, month);
 }
 
+/**
+ * Takes tokens off the customer's last whole month, overage first, and gives its new invoice. Sending
+ * one dispute again within a day changes nothing.
+ */
+export async function correctLastInvoice(
+  gate: CompletionsGate,
+  customer: Customer,
+  { dispute, waive }: { dispute: string; waive: number },
+): Promise<Invoice | undefined> {
+  const invoice = await lastInvoice(gate, customer);
+  if (invoice === undefined) return undefined;
+  const options = { at: invoice.from, note: dispute, once: dispute };
+  const { used, overage } = await gate.adjust('tokens', { customer }, -waive, options);
+  return invoiceFor(customer, { start: invoice.from, reset: invoice.until, used, overage });
+}
+
 async function monthAt(gate: CompletionsGate, customer: Customer, at: number): Promise<Month> {
   const { tokens } = await gate.usage({ customer }, { at });
   const earlier = Date.parse(tokens.reset as string) - MONTH_AND_A_HALF_MS;
@@ -67,8 +84,8 @@ async function monthAt(gate: CompletionsGate, customer: Customer, at: number): P
 }
 
 /**
- * The gate measures overage from the highest allowance that the month was charged under. To match,
- * the fee is that of the most expensive plan that the customer had in the month.
+ * Tokens that a plan included stay included after a downgrade. To match, the fee is that of the most
+ * expensive plan that the customer had in the month.
  */
 function invoiceFor(customer: Customer, { start, reset, used, overage = 0 }: Month): Invoice {
   const plans = plansDuring(customer, Date.parse(start), Date.parse(reset));

@@ -2,7 +2,6 @@ import { quotagate, type GateRequest } from 'quotagate';
 import type { ApiOptions } from '../example';
 import { PLANS } from './customers';
 
-const key = (req: GateRequest): string => req.customer.id;
 const anchor = (req: GateRequest): string => req.customer.subscribedAt;
 
 export function createGate({ store, now }: ApiOptions) {
@@ -11,18 +10,18 @@ export function createGate({ store, now }: ApiOptions) {
     store,
     now,
     overrides: true,
+    key: (req) => req.customer.id,
     plans: PLANS,
     plan: (req) => req.customer.plan,
     limits: {
-      requests: { limit: { free: 60, pro: 600 }, per: 'minute', key },
+      requests: { limit: { free: 60, pro: 600 }, per: 'minute' },
       tokenRate: {
         limit: { free: 10_000, pro: 200_000 },
         per: 'minute',
         algorithm: 'token-bucket',
         unit: 'tokens',
-        key,
       },
-      streams: { concurrent: { free: 1, pro: 10 }, key },
+      streams: { concurrent: { free: 1, pro: 10 } },
       tokens: {
         limit: { free: 50_000, pro: 1_000_000 },
         overage: { free: 0, pro: Infinity },
@@ -30,7 +29,6 @@ export function createGate({ store, now }: ApiOptions) {
         anchor,
         keep: '400d',
         unit: 'tokens',
-        key,
         description: 'Shared by completions and batches',
       },
       credits: {
@@ -39,22 +37,27 @@ export function createGate({ store, now }: ApiOptions) {
         anchor,
         keep: '400d',
         unit: 'credits',
-        key,
+        spillTo: 'promotions',
+        description: 'For images. Promotions are spent after these, and bought credits last',
+      },
+      promotions: {
+        grants: (req) => req.customer.promotions,
+        unit: 'credits',
         spillTo: 'boughtCredits',
-        description: 'For images. Bought credits are spent only after these',
       },
       boughtCredits: {
         limit: (req) => req.customer.creditsBought,
         per: 'lifetime',
         unit: 'credits',
-        key,
       },
+      // A job is a plain object, with no headers.
+      repeats: { once: (req) => req.headers?.['idempotency-key'] },
     },
     buckets: {
       plain: ['requests'],
-      completion: ['requests', 'tokenRate', 'streams', 'tokens'],
+      completion: ['requests', 'tokenRate', 'streams', 'tokens', 'repeats'],
       batch: ['tokens'],
-      image: ['requests', 'credits'],
+      image: ['requests', 'credits', 'repeats'],
     },
     bucket: 'plain',
   });
