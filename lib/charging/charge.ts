@@ -86,7 +86,7 @@ export class Charge {
   make(wait?: WaitOptions): MaybePromise<void> {
     const { bucket } = this;
     const { waiting } = this.config;
-    if (wait) return this.adopt(after(this.resolve(bucket, false), (it) => this.wait(it, wait)));
+    if (wait) return this.adopt(this.wait(wait));
     const inputs = this.resolve(bucket);
     return this.adopt(
       isPromise(inputs)
@@ -95,13 +95,25 @@ export class Charge {
     );
   }
 
-  /** Changes an admitted charge to the amounts of `bucket`, which may be refused. */
-  change(bucket: Bucket): MaybePromise<void> {
+  /**
+   * Changes an admitted charge to the amounts of `bucket`, which may be refused. If it lacks room and
+   * may wait, it is handed back whole, and waits as a new one.
+   */
+  change(bucket: Bucket, wait?: WaitOptions): MaybePromise<void> {
+    const { limiter } = this.config;
+    const waitForRoom = (decision: Decision): MaybePromise<Decision> => {
+      const reason = decision.denial?.reason;
+      if (!wait || (reason !== 'exhausted' && reason !== 'reserved')) return decision;
+      return after(limiter.release(decision, true).refunding, () => this.wait(wait));
+    };
     return this.inTurn(() => {
       const before = this.decision as Decision;
       const setting = bucket.setAmounts(this.req, before.results);
       this.bucket = bucket;
-      return after(setting, () => this.config.limiter.change(before));
+      return after(
+        after(setting, () => limiter.change(before)),
+        waitForRoom,
+      );
     });
   }
 
@@ -214,15 +226,17 @@ export class Charge {
   }
 
   /** The app's callbacks are asked once, but each attempt gets the overrides and grants of its time. */
-  private wait(resolved: readonly LimitInput[], options: WaitOptions): MaybePromise<Decision> {
+  private wait(options: WaitOptions): MaybePromise<Decision> {
     const { overrides, store, waiting } = this.config;
-    const chainsNow = (): MaybePromise<Chain[]> => {
-      const inputs = resolved.map((input) => ({
+    const resolved = this.resolve(this.bucket, false);
+    const chainsOf = (given: LimitInput[]): MaybePromise<Chain[]> => {
+      const inputs = given.map((input) => ({
         ...input,
         grants: input.grants?.filter(({ expiresMs }) => store.now() < expiresMs),
       }));
       return after(overrides?.apply(inputs) ?? inputs, (it) => this.bucket.chainsOf(it));
     };
+    const chainsNow = (): MaybePromise<Chain[]> => after(resolved, chainsOf);
     return after(chainsNow(), (chains) => waiting.charge(chains, options, chainsNow));
   }
 

@@ -67,11 +67,13 @@ export function compileConfig(options: ConfigOptions, kind: GateConfig['kind']):
   checkStoredNames([...limits.values()]);
   const buckets = compileBuckets(limits, context, options.buckets);
   const limiter = new Limiter(store);
+  const waiting = new Waiting(limiter, store.now);
+  for (const event of ['override', 'adjusted'] as const) events.on(event, () => waiting.wakeAll());
   return {
     ...context,
     kind,
     limiter,
-    waiting: new Waiting(limiter, store.now),
+    waiting,
     overrides: overrides ? new Overrides(store) : undefined,
     events,
     limits,

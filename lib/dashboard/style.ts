@@ -83,6 +83,7 @@ tr > :last-child { padding-right: 0; }
 .more { margin-right: auto; }
 .period { text-align: right; }
 .note { width: 30%; }
+td input[name='note'] { width: 6em; margin: 2px 0; }
 .matches { display: flex; flex-wrap: wrap; gap: 4px 16px; }
 td:first-child { min-width: 9em; }
 td:not(:first-child, .note) { overflow-wrap: normal; }

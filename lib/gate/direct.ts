@@ -68,6 +68,12 @@ export function directCalls(
       const signal = options?.signal;
       signal?.throwIfAborted();
       await charge.make(maxWaitMs ? waitOptionsOf(maxWaitMs, signal) : undefined);
+      // The store may have been asked already when the signal came.
+      if (signal?.aborted && charge.isAdmitted) {
+        await charge.refund();
+        reportOutcomes(charge);
+        signal.throwIfAborted();
+      }
       // The cost of a charge that reserves is known only when it is released.
       if (reserving.length === 0 || !charge.isAdmitted) reportOutcomes(charge);
       if (charge.isAdmitted) return handleOf(charge, undefined);

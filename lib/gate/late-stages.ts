@@ -2,7 +2,7 @@ import { isSkipped, parseMaxWait } from '../charging/bucket-selector';
 import { valueFor, type Middleware } from '../support/middleware';
 import { releaseWhenOver } from '../http/follow-response';
 import { stateOf, type GateState } from '../http/state';
-import { chargeRequest, passOrRefuse } from '../stages/meter';
+import { chargeRequest, passOrRefuse, waitOptionsOf } from '../stages/meter';
 import { after, whenDone, type MaybePromise } from '../support/async';
 import { codedError, show } from '../support/errors';
 import type { CheckedSettings } from './route-settings';
@@ -39,7 +39,10 @@ export function chargeAgain({ cost, reserve, skip }: CheckedSettings): Middlewar
     if (gate.isSkipped && skip === false) return chargeRequest(req, res, next);
     if ((cost ?? reserve) === undefined || !charge || !selector || charge.isRefunded) return next();
     const { hasLeases } = charge;
-    const change = (): MaybePromise<void> => charge.change(selector.named(charge.bucket.name));
+    const change = (): MaybePromise<void> => {
+      const bucket = selector.named(charge.bucket.name);
+      return charge.change(bucket, res.headersSent ? undefined : waitOptionsOf(state, bucket));
+    };
     const proceed = (): void => {
       if (charge.hasLeases && !hasLeases) releaseWhenOver(res, charge);
       passOrRefuse(state, charge, next);

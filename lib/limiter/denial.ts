@@ -15,6 +15,36 @@ export function denialOf(
   if (stored.isUnavailable) return { reason: 'unavailable', waitMs: 1000 };
   const duplicate = duplicateIn(chains);
   if (duplicate) return duplicate;
+  const longest = longestShortage(chains, steps, nowMs);
+  if (longest) return longest;
+  if (!stored.full) {
+    return {
+      reason: 'exhausted',
+      limit: chains[0].limit,
+      entry: 0,
+      cost: sum(steps[0].costs),
+      waitMs: 0,
+    };
+  }
+  const firstEndMs = Math.min(...chains.map(({ results }) => results[0].window.endMs));
+  return { reason: 'unavailable', waitMs: Math.min(60_000, firstEndMs - nowMs) };
+}
+
+/** What would refuse chains that have just been read, if their figures are known. */
+export function shortageNow(chains: readonly Chain[], nowMs: number): Shortage | undefined {
+  const known = chains.filter(({ results }) => results.every(({ isKnown }) => isKnown));
+  return longestShortage(
+    known,
+    known.map((chain) => chain.stepToMembers(nowMs)),
+    nowMs,
+  );
+}
+
+function longestShortage(
+  chains: readonly Chain[],
+  steps: readonly Step[],
+  nowMs: number,
+): Shortage | undefined {
   let longest: Shortage | undefined;
   chains.forEach(({ results, weights: held }, k) => {
     const { costs, weights } = steps[k];
@@ -32,18 +62,7 @@ export function denialOf(
       cost -= costs[entry] + (weights?.[entry] ?? 0);
     }
   });
-  if (longest) return longest;
-  if (!stored.full) {
-    return {
-      reason: 'exhausted',
-      limit: chains[0].limit,
-      entry: 0,
-      cost: sum(steps[0].costs),
-      waitMs: 0,
-    };
-  }
-  const firstEndMs = Math.min(...chains.map(({ results }) => results[0].window.endMs));
-  return { reason: 'unavailable', waitMs: Math.min(60_000, firstEndMs - nowMs) };
+  return longest;
 }
 
 /** A refusal that needs no store: the caller is blocked, or the cost would not fit even empty limits. */

@@ -5,7 +5,7 @@ import { after, all, isPromise, type MaybePromise } from '../support/async';
 import { asksNothing, sum, type Chain, type CostsByLimit, type Step } from './chain';
 import { counterOf, windowOf } from './counters';
 import { decisionOf, type Decision, type Denial } from './decision';
-import { certainDenial, denialOf, duplicateIn } from './denial';
+import { certainDenial, denialOf, duplicateIn, shortageNow } from './denial';
 import { HeldLeases } from './held-leases';
 import type { Limit, LimitInput } from './limit';
 
@@ -32,12 +32,14 @@ export class Limiter {
     return this.send('charge', chains, steps, nowMs);
   }
 
-  /** A refusal with the chains' present usage. Nothing is charged. */
-  refuse(chains: readonly Chain[], denial: Denial): MaybePromise<Decision> {
-    return after(this.read(chains), (read) => ({
-      ...read,
-      denial: (denial.reason !== 'blocked' && duplicateIn(chains)) || denial,
-    }));
+  /** A refusal with the chains' present usage, or one that says more by that usage. Nothing is charged. */
+  refuse(chains: readonly Chain[], given: Denial): MaybePromise<Decision> {
+    return after(this.read(chains), (read) => {
+      if (!('cost' in given)) return { ...read, denial: given };
+      const shortage = shortageNow(chains, read.nowMs);
+      const isLonger = shortage && shortage.limit !== given.limit && shortage.waitMs > given.waitMs;
+      return { ...read, denial: duplicateIn(chains) ?? (isLonger ? shortage : given) };
+    });
   }
 
   /** Gives an admitted charge the costs and reserves that its members now have, or refuses to. */

@@ -1,7 +1,7 @@
 import { after, asError, attempt, type MaybePromise } from '../support/async';
 import type { Chain } from './chain';
 import type { Decision } from './decision';
-import { certainDenial, duplicateIn } from './denial';
+import { certainDenial, duplicateIn, shortageNow } from './denial';
 import type { LimitInput } from './limit';
 import type { Limiter } from './limiter';
 import { amountOf, Line, lineIdOf } from './line';
@@ -81,6 +81,14 @@ export class Waiting {
     });
   }
 
+  /** Has every line ask the store again, as after an operator's change. */
+  wakeAll(): void {
+    for (const line of [...this.lines.values()]) {
+      line.wake();
+      this.serve(line);
+    }
+  }
+
   /** Refuses all that wait. Those that are with the store get its answer. */
   close(): void {
     this.closedOrder = this.lastOrder;
@@ -111,16 +119,19 @@ export class Waiting {
       };
       this.count++;
       this.join(line, waiter);
-      if (waiter.line && !hasAsked) this.refuseIfDuplicate(waiter);
+      if (waiter.line && !hasAsked) this.refuseIfHopeless(waiter);
     });
   }
 
-  /** A repeat is refused whatever room there is, so it need not wait for its turn. */
-  private refuseIfDuplicate(waiter: Waiter): void {
-    const { chains } = waiter;
-    if (!chains.some((chain) => chain.limit.kind === 'once' && amountOf(chain) > 0)) return;
+  /** A charge that another of its chains will refuse need not wait for its turn in this one. */
+  private refuseIfHopeless(waiter: Waiter): void {
+    const { chains, deadlineMs } = waiter;
+    if (chains.filter((chain) => amountOf(chain) > 0).length < 2) return;
     const check = (): unknown =>
-      after(this.limiter.read(chains), () => duplicateIn(chains) && this.giveUp(waiter));
+      after(this.limiter.read(chains), ({ nowMs }) => {
+        const waitMs = duplicateIn(chains) ? Infinity : (shortageNow(chains, nowMs)?.waitMs ?? 0);
+        if (waitMs > Math.ceil(Math.max(0, deadlineMs - performance.now()))) this.giveUp(waiter);
+      });
     void attempt(check, () => {}); // Its own attempt will report the store's failure.
   }
 

@@ -62,13 +62,14 @@ function charge(
 ): MaybePromise<void> {
   gate.isSkipped = bucket === undefined;
   if (bucket === undefined || state.isAborted) return undefined;
-  const { maxWaitMs } = bucket;
-  return state
-    .openCharge(gate, bucket)
-    .make(maxWaitMs ? waitOptionsOf(state, maxWaitMs) : undefined);
+  return state.openCharge(gate, bucket).make(waitOptionsOf(state, bucket));
 }
 
-function waitOptionsOf({ res }: RequestState, maxWaitMs: number): WaitOptions {
+export function waitOptionsOf(
+  { res }: RequestState,
+  { maxWaitMs }: Bucket,
+): WaitOptions | undefined {
+  if (!maxWaitMs) return undefined;
   return {
     maxWaitMs,
     maxInLine: MAX_WAITING_FOR_KEY,

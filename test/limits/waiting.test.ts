@@ -24,6 +24,26 @@ describe('on fake timers', () => {
   }
   const many = (count, options) => Array(count).fill(options);
 
+  test('a charge that another limit will refuse does not wait behind the line', async () => {
+    const gate = quotagate({ limits: { bucket, daily: { limit: 5, per: 'day', key } } } as any);
+    const first = timesOf(gate, many(3, { maxWait: '1s' }), 10);
+    await jest.advanceTimersByTimeAsync(0);
+    const cost = { daily: 5 };
+    const refusals = await timesOf(gate, [{ cost, maxWait: '1s' }, { cost }]);
+    expect(refusals).toEqual(many(2, expect.stringMatching(/^daily_quota_exceeded at 1?0$/)));
+    expect(await first).toEqual([0, 50, 100]);
+  });
+
+  test.each([
+    ['an override', (gate) => gate.override('default', 'acme', { limit: 9 })],
+    ['a reset', (gate) => gate.reset('default', 'acme')],
+  ])('%s by this process serves the line at once', async (_name, change) => {
+    const gate = quotagate({ limit: 1, per: 'minute', key, overrides: true });
+    later(() => gate.close());
+    setTimeout(() => change(gate), 100);
+    expect(await timesOf(gate, many(2, { maxWait: '1m' }))).toEqual([0, 100]);
+  });
+
   test('20 a second runs at 20 a second, with about one store call each', async () => {
     const store = memoryStore();
     const calls = jest.spyOn(store, 'charge');
@@ -255,4 +275,26 @@ test("'ietf-6' gives every policy, and the figures of the limit with the least r
   expect(() => quotagate({ ...options, headers: ['ietf-6', 'ietf-10'] })).toThrow(
     /cannot have both/,
   );
+});
+
+test("a later route's cost waits as the gate's would, and is charged once", async () => {
+  const limits = { rate: { ...bucket, burst: 3 }, daily: { limit: 99, per: 'day', key } };
+  const gate = quotagate({ limits, maxWait: '5s' } as any);
+  const api = await serve(express, gate, gate.route({ cost: 3 }));
+  const answers = await Promise.all(Array.from({ length: 4 }, () => api.get('/')));
+  expect(tally(answers.map(({ status }) => status))).toEqual({ 200: 4 });
+  expect((await figures(gate, {})).daily).toBe(12);
+});
+
+test('a signal that aborts during the first call to the store leaves nothing charged', async () => {
+  const store = unreliableStore();
+  const gate = quotagate({ name: 'api', store, limit: 5, per: 'day', key, storeTimeoutMs: 20_000 });
+  const controller = new AbortController();
+  store.mode = 'silent';
+  const charging = gate.charge({}, { maxWait: '1s', signal: controller.signal });
+  await until(() => store.parked.length > 0);
+  controller.abort(new Error('gone'));
+  store.mend();
+  await expect(charging).rejects.toThrow('gone');
+  expect(await figures(gate, {})).toEqual({ default: 0 });
 });

@@ -80,7 +80,8 @@ describe.each(expresses)('a form on %s', (_name, express) => {
     ['\ufeffname=a', 'byte order mark'],
     ['?name=a', '"?"'],
     ['name=a[0]=1', '%3D'],
-    ['[name]=a', "'[name]' is not a name"],
+    ['[name]=a', 'looks like JSON'],
+    ['name]=a', "'name]' is not a name"],
     ['a[b]c=1', "'a[b]c' is not a name"],
     ['a[__proto__]=1', 'is not a name'],
     ['a=1&a[b]=2', "'a[b]' clashes"],
@@ -156,4 +157,33 @@ describeChromium('in Chromium', () => {
     },
     TIMEOUT_MS,
   );
+});
+
+describe.each(expresses)('a form that parsers could read in two ways, on %s', (_name, express) => {
+  const stripping = z.object({ name: z.string().max(5) });
+  async function seen(schema, parser, text) {
+    const api = await serve(express, gateFor(schema), parser);
+    const { status, body } = await api.post('/').type(FORM).send(text);
+    return status === 200 ? body.body : body.error;
+  }
+  const withSentinel = () => express.urlencoded({ extended: true, charsetSentinel: true });
+
+  test.each([
+    ['{"admin":true,"x":"&name=a&y="}', express.json({ type: '*/*' }), 'invalid_form'],
+    ['name=a&admin=1&x%5B%5D=é%', express.urlencoded({ extended: false }), 'invalid_form'],
+    ['utf8=%26%2310003%3B&name=%C3%A9&admin=1', withSentinel(), 'invalid_form'],
+    ['utf8=%E2%9C%93&name=%C3%A9&admin=1', withSentinel(), { name: 'é' }],
+  ])('%s never brings a dropped field back', async (text, parser, expected) => {
+    expect(await seen(stripping, parser, text)).toEqual(expected);
+  });
+
+  test.each([
+    ['ok=0&ok=1', { ok: true }],
+    ['ok=true&ok=false', { ok: true }],
+    ['ok=0', { ok: false }],
+    ['ok=1&ok=maybe', 'validation_failed'],
+  ])('%s is a checkbox beside its hidden input', async (text, expected) => {
+    const schema = { type: 'object', properties: { ok: boolean } };
+    expect(await seen(schema, express.urlencoded({ extended: true }), text)).toEqual(expected);
+  });
 });

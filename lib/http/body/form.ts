@@ -10,9 +10,17 @@ const ESCAPES = /(?:%[\da-f]{2})+/gi;
 /** `a`, `a[b]` or `a[0][]`. Parsers differ over any other use of brackets. */
 const NAME = /^(?!.*__proto__)[^[\]]+(?:\[[^[\]]*\])*$/s;
 
+/** A check mark as a browser sends it, and whether that shows UTF-8. */
+const CHARSET_MARKS = new Map([
+  ['%E2%9C%93', true],
+  ['%26%2310003%3B', false],
+]);
+
 /** A form's fields, in order. Throws for text that parsers read in different ways. */
 export function pairsIn(bytes: Buffer, charset: string): Pair[] {
-  if (/^(\xef\xbb\xbf|\?)|[\t-\r ]$/.test(bytes.toString('latin1'))) {
+  const sent = bytes.toString('latin1');
+  if (/^\s*["[{]/.test(sent)) throw new Error('it looks like JSON; send it as application/json');
+  if (/^(\xef\xbb\xbf|\?)|[\t-\r ]$/.test(sent)) {
     throw new Error(
       'it starts with "?" or a byte order mark, or ends with a space or a line break',
     );
@@ -23,6 +31,11 @@ export function pairsIn(bytes: Buffer, charset: string): Pair[] {
     const text = field.slice(name.length + 1);
     // qs ends a name at "]=", even after an earlier "=".
     if (/(\]|%5d)=/i.test(text)) throw new Error(`write "=" as %3D in the value of ${show(name)}`);
+    // Rails and qs take this field for the form's charset.
+    const claimed = name === 'utf8' ? CHARSET_MARKS.get(text.toUpperCase()) : undefined;
+    if (claimed !== undefined && claimed !== (charset === 'utf-8')) {
+      throw new Error(`its utf8 field says that it is not in ${charset}`);
+    }
     try {
       return [unescape(name, charset), unescape(text, charset)];
     } catch {
@@ -31,9 +44,10 @@ export function pairsIn(bytes: Buffer, charset: string): Pair[] {
   });
 }
 
-/** A text with no escapes, such as `100%`, is the same to every parser. */
+/** An ASCII text with no escapes, such as `100%`, is the same to every parser. */
 function unescape(text: string, charset: string): string {
-  if (charset === 'utf-8') return text.search(ESCAPES) === -1 ? text : decodeURIComponent(text);
+  if (/^[ -~]*$/.test(text) && text.search(ESCAPES) === -1) return text;
+  if (charset === 'utf-8') return decodeURIComponent(text);
   return text.replace(ESCAPES, (run) => decode(Buffer.from(run.replace(/%/g, ''), 'hex'), charset));
 }
 
@@ -64,12 +78,16 @@ export function holdsPairs(value: unknown, pairs: readonly Pair[]): boolean {
   return held === spelling(pairs) || held === spelling([...new Map(pairs)]);
 }
 
-/** The same for every way to nest, number and order the same fields. */
+/** The same for every way to nest, number and order the same fields, with the `utf8` one or without. */
 function spelling(fields: readonly [string, unknown][]): string {
   const leaves = ([name, value]: [string, unknown]): string[] => {
     if (typeof value === 'string') return [JSON.stringify([name.replace(/\[\d*\]/g, ''), value])];
     const inner = Object.entries(Object(value));
     return inner.length ? inner.flatMap(([key, it]) => leaves([`${name}[${key}]`, it])) : ['?'];
   };
-  return fields.flatMap(leaves).sort().join();
+  return fields
+    .filter(([name]) => name !== 'utf8')
+    .flatMap(leaves)
+    .sort()
+    .join();
 }

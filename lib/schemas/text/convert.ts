@@ -91,6 +91,7 @@ export class Conversion {
     if (Array.isArray(value)) {
       const isForOne = value.length === 1 && kinds !== 0 && !(kinds & KIND.array);
       if (isForOne && this.source !== 'form') return this.value(value[0], place);
+      if (this.source === 'form' && isCheckedBox(value, kinds)) return true;
       const items = value.map((item, index) => this.value(item, place.item(index)));
       return place.tupleLength > 0 ? items : items.filter((item) => item !== undefined);
     }
@@ -187,4 +188,11 @@ function assertShallow(parameter: unknown): void {
 
 function misspelled(name: string, message: string): Stop {
   return new Stop({ path: [name], rule: 'style', message });
+}
+
+/** A checkbox is often sent beside a hidden input of its name, which says false. */
+function isCheckedBox(texts: readonly unknown[], kinds: number): boolean {
+  if (texts.length !== 2 || (kinds & ~KIND.null) !== KIND.boolean) return false;
+  const flags = texts.flatMap((text) => scalarsIn(String(text), KIND.boolean));
+  return flags.includes(true) && flags.includes(false);
 }
