@@ -2,6 +2,7 @@ import { Chain } from '../limiter/chain';
 import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import type { MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
+import { NONE } from '../support/lists';
 import { allowReserving, type GateLimit, type LimitContext } from './compile-limit';
 import { amountLookup, entriesByName, hasCost, type AmountsByLimit, type Cost } from './cost';
 import { membersOf } from './grants';
@@ -122,15 +123,11 @@ export class Bucket {
 
   /** @param inputs One for each limit, or nothing for a limit that a read leaves out. */
   chainsOf(inputs: readonly (LimitInput | undefined)[]): Chain[] {
-    const chains: Chain[] = [];
-    for (const places of this.chains) {
-      const members: LimitInput[] = [];
-      for (const input of places.map((i) => inputs[i])) {
-        if (input) members.push(...membersOf(input));
-      }
-      if (members.length > 0) chains.push(new Chain(members));
+    const chains = new Array<Chain>(this.chains.length);
+    for (let i = 0; i < chains.length; i++) {
+      chains[i] = new Chain(membersAt(this.chains[i], inputs));
     }
-    return chains;
+    return chains.every(hasMembers) ? chains : chains.filter(hasMembers);
   }
 
   /** Gives the inputs of a charge that has been made this bucket's amounts. */
@@ -142,6 +139,20 @@ export class Bucket {
     return lookUp(this.amountLookups, req, inputs);
   }
 }
+
+function membersAt(
+  places: readonly number[],
+  inputs: readonly (LimitInput | undefined)[],
+): readonly LimitInput[] {
+  let members: readonly LimitInput[] = NONE;
+  for (let i = 0; i < places.length; i++) {
+    const input = inputs[places[i]];
+    if (input) members = members === NONE ? membersOf(input) : [...members, ...membersOf(input)];
+  }
+  return members;
+}
+
+const hasMembers = (chain: Chain): boolean => chain.members.length > 0;
 
 /** An input with all that needs no callback. */
 export function blankInput(limit: GateLimit, planRank: number, cost: number): LimitInput {

@@ -8,6 +8,7 @@ import { hasUsage, isQuota, shownOf } from '../limiter/usage';
 import { after, all, attempt, isPromise, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
+import { NONE } from '../support/lists';
 import type { RefusalReason } from '../support/refusal';
 import type { Bucket } from './bucket';
 import type { GateLimit } from './compile-limit';
@@ -61,15 +62,15 @@ export class Charge {
 
   /** Of the limits that have a usage to show. */
   get results(): readonly LimitResult[] {
-    const results = this.decision?.results ?? [];
+    const results = this.decision?.results ?? NONE;
     return results.every(hasUsage) ? results : results.filter(hasUsage);
   }
 
   /** The one result of each chain that headers show. */
   get shown(): readonly LimitResult[] {
-    const { chains = [], results = [] } = this.decision ?? {};
-    if (chains.length === results.length) return this.results;
-    return chains.flatMap((chain) => shownOf(chain.resultsByLimit) ?? []);
+    const { decision } = this;
+    if (!decision || decision.chains.length === decision.results.length) return this.results;
+    return decision.chains.flatMap((chain) => shownOf(chain.resultsByLimit) ?? []);
   }
 
   get hasLeases(): boolean {

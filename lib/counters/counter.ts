@@ -188,13 +188,6 @@ export function handingBack(
   return { window, key, cost, limit: Infinity, refill, shard, holder, period: stamped, receipt };
 }
 
-/** The chains as one list, which is how a store takes them. */
-export function countersOf(chains: readonly CounterChain[]): readonly Counter[] {
-  let counters = chains[0] ?? [];
-  for (let i = 1; i < chains.length; i++) counters = counters.concat(chains[i]);
-  return counters;
-}
-
 /** Counters that have nothing to do with each other, as chains. */
 export function apart(counters: readonly Counter[]): CounterChain[] {
   return counters.map((counter) => [counter]);

@@ -36,7 +36,7 @@ export function chargeAgain({ cost, reserve, skip }: CheckedSettings): Middlewar
     const state = stateOf(req, res);
     const gate = state.running as GateState;
     const { charge, selector } = gate;
-    if (gate.isSkipped && skip === false) return chargeRequest(req, res, next);
+    if (gate.isSkipped && skip === false) return chargeRequest(req, res, next, state);
     if ((cost ?? reserve) === undefined || !charge || !selector || charge.isRefunded) return next();
     const { hasLeases } = charge;
     const change = (): MaybePromise<void> => {

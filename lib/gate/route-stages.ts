@@ -2,13 +2,12 @@ import type { Cap } from '../http/body/cap';
 import { BucketSelector } from '../charging/bucket-selector';
 import type { GateConfig } from '../charging/gate-config';
 import { chain, type Middleware } from '../support/middleware';
-import { runGate } from '../http/run-gate';
+import { runGate, type GateStage } from '../http/run-gate';
 import { stateOf, type GateState } from '../http/state';
 import { appStage } from '../stages/app-stage';
 import { limitBody } from '../stages/limit-body';
 import { limitUrl } from '../stages/limit-url';
 import { chargeRequest } from '../stages/meter';
-import { quotaHeaders } from '../stages/quota-headers';
 import { validate, type ValidateOptions } from '../stages/validate';
 import { withPlace } from '../support/errors';
 import { chargeAgain, checkInTime } from './late-stages';
@@ -37,13 +36,13 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
     cap && limitBody({ ...sizeOf(cap), bodyTimeoutMs }),
     schema && withPlace(prefix, () => validate(schema, validateOptions)),
   ];
-  const first = chain(
+  const beforeCharge = chain(
     limitUrl(gate.maxUrlBytes),
     ...checks(settings),
     ...[...defaults.stages, ...own.stages].map(appStage),
-    chargeRequest,
-    quotaHeaders(),
   );
+  const first: GateStage = (req, res, next, state) =>
+    beforeCharge(req, res, (error) => (error ? next(error) : chargeRequest(req, res, next, state)));
   // For a request that has already passed the gate, only this route's own settings apply. Few
   // routes ever get such a request, so this chain is built on first use.
   let late: Middleware | undefined;
@@ -53,7 +52,6 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
       ...checks(ownChecks(own, defaults)),
       ...own.stages.map(appStage),
       chargeAgain(own),
-      quotaHeaders(),
     ))(req, res, next);
   return runGate(config, BucketSelector.forRoute(config, settings, prefix), first, again);
 }

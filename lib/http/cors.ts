@@ -6,13 +6,11 @@ const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 
 /** Starts noting the headers that are written, if the response may be read across origins. */
 export function prepareToExpose(state: RequestState): void {
-  if (state.exposed) return;
-  if (
-    (Reflect.get(state.req, 'headers').origin ?? state.res.getHeader(ALLOW_ORIGIN)) === undefined
-  ) {
-    return;
-  }
-  exposeAtLast(state);
+  const { req, res, exposed } = state;
+  if (exposed) return;
+  const origin =
+    Reflect.get(req, 'headers').origin ?? Reflect.get(res, 'getHeader').call(res, ALLOW_ORIGIN);
+  if (origin !== undefined) exposeAtLast(state);
 }
 
 function exposeAtLast(state: RequestState): void {

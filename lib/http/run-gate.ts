@@ -1,15 +1,18 @@
-import { after } from '../support/async';
+import { after, asError } from '../support/async';
 import { codedError } from '../support/errors';
 import type { BucketSelector } from '../charging/bucket-selector';
 import type { GateConfig } from '../charging/gate-config';
 import { writeHeaders } from './headers';
-import type { Middleware } from '../support/middleware';
+import type { Middleware, Next } from '../support/middleware';
 import { makeFree } from './refuse';
-import { stateOf } from './state';
+import { stateOf, type GateState, type RequestState } from './state';
+
+/** Middleware that is also handed the request's state. */
+export type GateStage = (...args: [...Parameters<Middleware>, state: RequestState]) => void;
 
 /**
  * Runs stages on behalf of one gate, so that `refuse` and the charge know which gate they belong
- * to.
+ * to. A whole gate then writes the usage headers.
  *
  * @param again The stages for a request that has already passed the gate under other route
  * settings.
@@ -17,8 +20,8 @@ import { stateOf } from './state';
 export function runGate(
   config: GateConfig,
   selector: BucketSelector,
-  first: Middleware,
-  again?: Middleware,
+  first: GateStage,
+  again?: GateStage,
 ): Middleware {
   return function quotagate(req, res, next) {
     const state = stateOf(req, res);
@@ -30,21 +33,38 @@ export function runGate(
     const outer = state.running;
     state.running = gate;
     gate.selector = selector;
-    const leave = (error: unknown): void => {
-      const { jump } = gate;
-      state.running = outer;
-      gate.jump = undefined;
-      if (error || !state.isAborted) next(error ?? jump);
-    };
-    stages(req, res, (error) => {
-      if (!error || !hasPassed) return leave(error);
-      // A request that fails here has not passed the gate after all.
-      void after(makeFree(state), () => {
-        writeHeaders(state);
-        leave(error);
-      });
-    });
+    stages(
+      req,
+      res,
+      (error) => {
+        if (!error || !hasPassed) return leave(state, gate, outer, next, error);
+        // A request that fails here has not passed the gate after all.
+        void after(makeFree(state), () => {
+          writeHeaders(state);
+          leave(state, gate, outer, next, error);
+        });
+      },
+      state,
+    );
   };
+}
+
+function leave(
+  state: RequestState,
+  gate: GateState,
+  outer: GateState | undefined,
+  next: Next,
+  error: unknown,
+): void {
+  try {
+    if (!error && gate.config.kind === 'gate') writeHeaders(state);
+  } catch (thrown) {
+    error = asError(thrown);
+  }
+  const { jump } = gate;
+  state.running = outer;
+  gate.jump = undefined;
+  if (error || !state.isAborted) next(error ?? jump);
 }
 
 function insideItself(): Error {

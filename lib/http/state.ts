@@ -7,6 +7,7 @@ import { Charge } from '../charging/charge';
 import type { GateConfig } from '../charging/gate-config';
 import type { HeaderFormat } from '../charging/header-format';
 import type { Part } from '../schemas/schema';
+import { NONE } from '../support/lists';
 import { forCallback } from '../support/middleware';
 
 /** What has happened to one request at a gate, at one of its ceilings, or at a `meter`. */
@@ -34,11 +35,9 @@ export class GateState {
 
 type KeptBody = { value: unknown; bytes?: string | Buffer; isSent: (value: unknown) => boolean };
 
-const NO_GATES: readonly GateState[] = [];
-
 /** What stages tell each other about one request. */
 export class RequestState {
-  gates: readonly GateState[] = NO_GATES;
+  gates: readonly GateState[] = NONE;
   /** The gate whose stages are running. */
   running: GateState | undefined = undefined;
   /** Chosen by `selectBucket`, for the next gate or `meter`. */
@@ -74,7 +73,7 @@ export class RequestState {
     for (let i = 0; i < gates.length; i++) if (gates[i].config === config) return gates[i];
     const gate = new GateState(config, (config.kind === 'meter' && this.format) || config.format);
     // Avoids `push`, which allocates room for 17 items where most requests need one.
-    this.gates = gates === NO_GATES ? [gate] : gates.concat(gate);
+    this.gates = gates === NONE ? [gate] : gates.concat(gate);
     return gate;
   }
 
@@ -115,18 +114,23 @@ export class RequestState {
 const STATE = Symbol('quotagate');
 
 /**
- * A new property gives its object a new hidden class, which slows Express's later reads of it. That
- * costs less on the response, so the state goes there wherever `req.res` leads to it.
+ * Under Express the state is `res[0]`. A named property would give the response a new hidden class,
+ * which slows Express's later reads of it. Where `req.res` does not lead to the response, or
+ * something else has that index, the state is on the request.
  */
-export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState {
-  const found: RequestState | undefined = Reflect.get(res, STATE) ?? Reflect.get(req, STATE);
-  if (found) return found;
+export function stateOf(req: IncomingMessage, res: ServerResponse & { 0?: unknown }): RequestState {
+  const onResponse = res[0];
+  if (onResponse instanceof RequestState) return onResponse;
+  const onRequest: RequestState | undefined = Reflect.get(req, STATE);
+  if (onRequest) return onRequest;
   const state = new RequestState(req, res);
-  Reflect.set(Reflect.get(req, 'res') === res ? res : req, STATE, state);
+  if (onResponse === undefined && Reflect.get(req, 'res') === res) res[0] = state;
+  else Reflect.set(req, STATE, state);
   return state;
 }
 
 /** Nothing, if the request has met no stage. */
 export function findState(req: IncomingMessage): RequestState | undefined {
-  return Reflect.get(req, STATE) ?? Reflect.get(Object(Reflect.get(req, 'res')), STATE);
+  const onResponse: unknown = Reflect.get(req, 'res')?.[0];
+  return Reflect.get(req, STATE) ?? (onResponse instanceof RequestState ? onResponse : undefined);
 }

@@ -1,16 +1,19 @@
 import { algorithms, stillHeld } from '../counters/algorithms';
-import { addedBy, handingBack, type Counter } from '../counters/counter';
+import { handingBack, type Counter } from '../counters/counter';
 import { isWindowless } from '../counters/series';
 import type { StoreDecision, StoreReading } from '../stores/gate-store';
+import { NONE } from '../support/lists';
 import { ceilingOf, counterOf, windowOf } from './counters';
 import { newHolder } from './holder';
-import { Ledger, type Part } from './ledger';
+import { Ledger, type Admitted, type Part } from './ledger';
 import type { Limit, LimitInput, LimitResult } from './limit';
 import { resultOf, sumOfGrants, without } from './results';
 
 /** What one call to the store asks of a chain. Each list has what enters at each member. */
 export interface Step {
   readonly costs: readonly number[];
+  /** The sum of `costs`. */
+  readonly total: number;
   /** The lease's weights from then on. Without them, the lease stays as it is. */
   readonly weights: readonly number[] | undefined;
 }
@@ -24,12 +27,14 @@ export type CostsByLimit = ReadonlyMap<Limit, number>;
  */
 export class Chain {
   /** One for each member, as of the last answer from the store. */
-  results: readonly LimitResult[] = [];
+  results: readonly LimitResult[] = NONE;
   /** The charge's slot or hold, if it has one. */
   weights: readonly number[] | undefined = undefined;
   /** A full memory store admitted the charge without counting it. */
   isUncounted = false;
-  private readonly ledger = new Ledger();
+  /** Most charges never change, so a step enters the ledger only when that is read. */
+  private unrecorded: Admitted | undefined = undefined;
+  private recorded: Ledger | undefined = undefined;
   private holder: string | undefined = undefined;
   private resultsAtMs = 0;
 
@@ -57,11 +62,11 @@ export class Chain {
 
   /** That of the last step whose cost still stands. */
   get latestReceipt(): unknown {
-    return this.ledger.parts.findLast(({ amount }) => amount > 0)?.receipt;
+    return this.updateLedger().parts.findLast(({ amount }) => amount > 0)?.receipt;
   }
 
   get receipts(): unknown[] {
-    return this.ledger.parts.map(({ receipt }) => receipt);
+    return this.updateLedger().parts.map(({ receipt }) => receipt);
   }
 
   get reserves(): boolean {
@@ -73,15 +78,15 @@ export class Chain {
    * the difference is asked for, except that a cost which rises after its window has ended moves whole.
    */
   stepToMembers(nowMs: number): Step {
-    const { members, results } = this;
-    const costs = members.map((member, i) => {
-      const total = this.ledger.totalAt(i);
-      if (member.cost <= total) return 0;
-      const hasEnded = total > 0 && windowOf(member, nowMs).id !== results[i].window.id;
-      return hasEnded ? member.cost : member.cost - total;
-    });
-    const isNewLease = this.reserves && members.some((it, i) => it.reserve !== this.weights?.[i]);
-    return { costs, weights: isNewLease ? members.map(({ reserve }) => reserve) : undefined };
+    const { members } = this;
+    const costs = new Array<number>(members.length);
+    let total = 0;
+    let reserves = false;
+    for (let i = 0; i < members.length; i++) {
+      total += costs[i] = this.results === NONE ? members[i].cost : this.riseAt(i, nowMs);
+      reserves ||= members[i].reserve > 0;
+    }
+    return { costs, total, weights: reserves ? this.newWeights() : undefined };
   }
 
   /** The step that adds whatever `trueCosts` are higher by, and shrinks the hold by as much. */
@@ -89,10 +94,11 @@ export class Chain {
     const costs = this.members.map(({ limit }, i) =>
       this.wouldRefuse || !this.isEntry(i)
         ? 0
-        : Math.max(0, (trueCosts.get(limit) ?? 0) - this.ledger.totalAt(i)),
+        : Math.max(0, (trueCosts.get(limit) ?? 0) - this.updateLedger().totalAt(i)),
     );
     const weights = this.weights?.map((weight, i) => Math.max(0, weight - costs[i]));
-    return { costs, weights: sum(costs) > 0 ? weights : undefined };
+    const total = sum(costs);
+    return { costs, total, weights: total > 0 ? weights : undefined };
   }
 
   /**
@@ -100,22 +106,26 @@ export class Chain {
    *
    * @param isUsed The costs have been incurred, so they fit whatever the limits.
    */
-  countersFor({ costs, weights }: Step, nowMs: number, isUsed: boolean): Counter[] {
-    const isBounded = !isUsed && sum(costs) + sum(weights) > 0;
+  countersFor({ costs, total, weights }: Step, nowMs: number, isUsed: boolean): Counter[] {
+    const isBounded = !isUsed && (total > 0 || sum(weights) > 0);
     const holder = weights && (this.holder ??= newHolder());
-    return this.members.map((member, i, members) => {
+    const { members } = this;
+    const counters = new Array<Counter>(members.length);
+    for (let i = 0; i < members.length; i++) {
+      const member = members[i];
       const spills = i < members.length - 1;
       const limit = spills || isBounded ? ceilingOf(member) : Infinity;
       const window = windowOf(member, nowMs);
       // What takes a shadow limit past its cap is refunded, and a refund comes off the overage.
       const input = member.limit.isShadow && !isUsed ? { ...member, overage: Infinity } : member;
-      return counterOf(input, window, costs[i] ?? 0, limit, spills, holder, weights?.[i]);
-    });
+      counters[i] = counterOf(input, window, costs[i] ?? 0, limit, spills, holder, weights?.[i]);
+    }
+    return counters;
   }
 
   /** The counters that renew the charge's lease, or end it. */
   leaseCounters(nowMs: number): Counter[] {
-    return this.countersFor({ costs: [], weights: this.weights }, nowMs, true);
+    return this.countersFor({ costs: NONE, total: 0, weights: this.weights }, nowMs, true);
   }
 
   /** Takes in a read. The chain's first counter is at `at` in it. */
@@ -134,15 +144,28 @@ export class Chain {
     at: number,
     nowMs: number,
   ): void {
-    const gains = stored.charged ? this.record(step, counters, stored, at) : [];
-    const before = this.results;
-    const wouldRefuse = this.wouldRefuse && !(stored.charged && sum(step.costs) > 0);
+    const hasGrown = stored.charged && step.total > 0;
+    if (hasGrown) {
+      if (this.unrecorded) this.updateLedger();
+      this.unrecorded = { counters, stored, at };
+    }
+    // As under `whenStoreFails: 'allow'`, or in a full store.
+    const isLeftOut = counters.length === 1 && counters[0].cost > 0 && stored.added?.[at] === 0;
+    if (stored.charged && isLeftOut) this.isUncounted ||= stored.full === true;
+    else if (stored.charged && step.weights) {
+      this.weights = sum(step.weights) > 0 ? step.weights : undefined;
+    }
+    const { members, results: before } = this;
+    const wouldRefuse = !hasGrown && this.wouldRefuse;
+    const results = new Array<LimitResult>(members.length);
+    for (let i = 0; i < members.length; i++) {
+      const { window, cost } = counters[i];
+      const gained = hasGrown ? (stored.added?.[at + i] ?? cost) : 0;
+      const spent = before === NONE ? gained : before[i].cost + gained;
+      results[i] = resultOf(members[i], window, stored, at + i, nowMs, spent, gained, wouldRefuse);
+    }
+    this.results = results;
     this.resultsAtMs = nowMs;
-    this.results = this.members.map((member, i) => {
-      const gained = gains[i] ?? 0;
-      const cost = (before[i]?.cost ?? 0) + gained;
-      return resultOf(member, counters[i].window, stored, at + i, nowMs, cost, gained, wouldRefuse);
-    });
   }
 
   /** Marks a shadow limit that `step` has taken past what it would admit, and gives whether it did. */
@@ -167,7 +190,11 @@ export class Chain {
   ): Counter[] {
     const refunds: Counter[] = [];
     this.members.forEach((member, entry) => {
-      for (const [part, taken] of this.ledger.lower(entry, totalOf(member, entry), isLatestFirst)) {
+      for (const [part, taken] of this.updateLedger().lower(
+        entry,
+        totalOf(member, entry),
+        isLatestFirst,
+      )) {
         const refund = this.refundOf(part, taken, nowMs);
         if (refund.cost > 0 && nowMs < refund.window.expiresMs) refunds.push(refund);
         part.tally = algorithms[part.window.algorithm].add(part.tally, part.window, -taken);
@@ -194,36 +221,29 @@ export class Chain {
     return counters;
   }
 
+  private newWeights(): number[] | undefined {
+    const weights = this.members.map(({ reserve }) => reserve);
+    return weights.every((weight, i) => weight === this.weights?.[i]) ? undefined : weights;
+  }
+
+  private riseAt(entry: number, nowMs: number): number {
+    const member = this.members[entry];
+    const total = this.updateLedger().totalAt(entry);
+    if (member.cost <= total) return 0;
+    const hasEnded = total > 0 && windowOf(member, nowMs).id !== this.results[entry].window.id;
+    return hasEnded ? member.cost : member.cost - total;
+  }
+
   /** A limit's cost enters at the first of its members. */
   private isEntry(index: number): boolean {
     return this.members[index].limit !== this.members[index - 1]?.limit;
   }
 
-  /** Writes an admitted step in the ledger, and gives what each member has gained. */
-  private record(
-    { costs, weights }: Step,
-    counters: readonly Counter[],
-    stored: StoreDecision,
-    at: number,
-  ): number[] {
-    const gains = counters.map(() => 0);
-    // As under `whenStoreFails: 'allow'`, or in a full store.
-    const isLeftOut = counters.length === 1 && counters[0].cost > 0 && stored.added?.[at] === 0;
-    this.isUncounted ||= isLeftOut && stored.full === true;
-    if (weights && !isLeftOut) this.weights = sum(weights) > 0 ? weights : undefined;
-    for (let entry = 0; entry < counters.length; entry++) {
-      if (!costs[entry]) continue;
-      const receipt = stored.receipts?.[at + entry];
-      addedBy(entry, counters, stored.added, at).forEach((amount, i) => {
-        if (amount === 0) return;
-        const member = entry + i;
-        const { window } = counters[member];
-        const [tally, stamp] = [stored.used[at + member], stored.periods?.[at + member]?.stamp];
-        this.ledger.add({ entry, member, window, receipt, stamp, amount, tally });
-        gains[member] += amount;
-      });
-    }
-    return gains;
+  private updateLedger(): Ledger {
+    const ledger = (this.recorded ??= new Ledger());
+    if (this.unrecorded) ledger.record(this.unrecorded);
+    this.unrecorded = undefined;
+    return ledger;
   }
 
   private refundOf(part: Part, amount: number, nowMs: number): Counter {
@@ -235,11 +255,11 @@ export class Chain {
   }
 }
 
-export function asksNothing({ costs, weights }: Step): boolean {
-  return weights === undefined && sum(costs) === 0;
+export function asksNothing({ total, weights }: Step): boolean {
+  return weights === undefined && total === 0;
 }
 
-export function sum(amounts: readonly number[] = []): number {
+export function sum(amounts: readonly number[] = NONE): number {
   let total = 0;
   for (let i = 0; i < amounts.length; i++) total += amounts[i];
   return total;

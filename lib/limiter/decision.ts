@@ -1,4 +1,5 @@
 import type { StoreDecision } from '../stores/gate-store';
+import { joined } from '../support/lists';
 import type { Chain } from './chain';
 import type { Limit, LimitResult } from './limit';
 
@@ -44,9 +45,9 @@ export function decisionOf(
   stored?: StoreDecision,
   refunding?: PromiseLike<unknown>,
 ): Decision {
-  let results = chains[0].resultsByLimit;
-  for (let i = 1; i < chains.length; i++) results = results.concat(chains[i].resultsByLimit);
-  return { nowMs, chains, results, denial, stored, refunding };
+  const lists = new Array<readonly LimitResult[]>(chains.length);
+  for (let i = 0; i < chains.length; i++) lists[i] = chains[i].resultsByLimit;
+  return { nowMs, chains, results: joined(lists), denial, stored, refunding };
 }
 
 /** The result of the limit that refused the charge, if one did. */

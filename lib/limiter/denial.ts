@@ -22,7 +22,7 @@ export function denialOf(
       reason: 'exhausted',
       limit: chains[0].limit,
       entry: 0,
-      cost: sum(steps[0].costs),
+      cost: steps[0].total,
       waitMs: 0,
     };
   }
@@ -47,9 +47,9 @@ function longestShortage(
 ): Shortage | undefined {
   let longest: Shortage | undefined;
   chains.forEach(({ results, weights: held }, k) => {
-    const { costs, weights } = steps[k];
+    const { costs, total, weights } = steps[k];
     // What enters at a member can use only the room from there on.
-    let cost = sum(costs) + sum(weights);
+    let cost = total + sum(weights);
     for (let entry = 0; entry < results.length && cost > 0; entry++) {
       const shortage = shortageOf(
         results.slice(entry),
@@ -68,9 +68,10 @@ function longestShortage(
 /** A refusal that needs no store: the caller is blocked, or the cost would not fit even empty limits. */
 export function certainDenial(chains: readonly Chain[]): Denial | undefined {
   let tooCostly: Denial | undefined;
-  for (const { members } of chains) {
-    const last = members[members.length - 1].limit;
-    let [cost, ceiling] = [0, 0];
+  for (let k = 0; k < chains.length; k++) {
+    const { members } = chains[k];
+    let cost = 0;
+    let ceiling = 0;
     for (let i = members.length - 1; i >= 0; i--) {
       const member = members[i];
       if (member.blockedUntilMs !== undefined) return { reason: 'blocked', limit: member.limit };
@@ -78,6 +79,7 @@ export function certainDenial(chains: readonly Chain[]): Denial | undefined {
       cost += member.cost + member.reserve;
       ceiling += ceilingOf(member);
       if (cost <= ceiling) continue;
+      const last = members[members.length - 1].limit;
       const limit = last.kind === 'lifetime' ? last : member.limit;
       tooCostly ??= { reason: 'too-costly', limit, entry: i, cost, waitMs: Infinity };
     }

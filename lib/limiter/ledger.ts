@@ -1,4 +1,5 @@
-import type { Tally, Window } from '../counters/counter';
+import { addedBy, type CounterChain, type Tally, type Window } from '../counters/counter';
+import type { StoreDecision } from '../stores/gate-store';
 
 /** What one step of a charge added to one counter. */
 export interface Part {
@@ -15,6 +16,13 @@ export interface Part {
   tally: Tally;
 }
 
+/** A step that the store has admitted. The first of its `counters` is at `at` in `stored`. */
+export interface Admitted {
+  readonly counters: CounterChain;
+  readonly stored: StoreDecision;
+  readonly at: number;
+}
+
 /** What one charge has added to the counters of one chain. */
 export class Ledger {
   /** Oldest first. */
@@ -26,12 +34,17 @@ export class Ledger {
     return this.totals[entry] ?? 0;
   }
 
-  add(part: Part): void {
-    const last = this.parts.at(-1);
-    this.totals[part.entry] = this.totalAt(part.entry) + part.amount;
-    if (last === undefined || !areAlike(last, part)) return void this.parts.push(part);
-    last.amount += part.amount;
-    last.tally = part.tally;
+  record({ counters, stored, at }: Admitted): void {
+    counters.forEach(({ cost }, entry) => {
+      if (cost === 0) return;
+      const receipt = stored.receipts?.[at + entry];
+      addedBy(entry, counters, stored.added, at).forEach((amount, i) => {
+        const member = entry + i;
+        const { window } = counters[member];
+        const [tally, stamp] = [stored.used[at + member], stored.periods?.[at + member]?.stamp];
+        if (amount > 0) this.add({ entry, member, window, receipt, stamp, amount, tally });
+      });
+    });
   }
 
   /**
@@ -52,6 +65,14 @@ export class Ledger {
       excess -= taken;
     }
     return takings;
+  }
+
+  private add(part: Part): void {
+    const last = this.parts.at(-1);
+    this.totals[part.entry] = this.totalAt(part.entry) + part.amount;
+    if (last === undefined || !areAlike(last, part)) return void this.parts.push(part);
+    last.amount += part.amount;
+    last.tally = part.tally;
   }
 }
 

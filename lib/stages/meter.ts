@@ -5,8 +5,8 @@ import { compileConfig, CONFIG_FIELDS, type ConfigOptions } from '../charging/ga
 import { followResponse } from '../http/follow-response';
 import { callOnce, type Middleware, type Next } from '../support/middleware';
 import { makeFree, sendRefusal } from '../http/refuse';
-import { runGate } from '../http/run-gate';
-import { stateOf, type GateState, type RequestState } from '../http/state';
+import { runGate, type GateStage } from '../http/run-gate';
+import type { GateState, RequestState } from '../http/state';
 import { whenClosed } from '../http/when-closed';
 import { after, asError, isPromise, type MaybePromise } from '../support/async';
 import { checkFields } from '../support/options';
@@ -36,8 +36,7 @@ export function meter(options: MeterOptions): Middleware {
 }
 
 /** The stage that charges the gate which is running: a `meter`, a ceiling or a whole gate. */
-export const chargeRequest: Middleware = (req, res, next) => {
-  const state = stateOf(req, res);
+export const chargeRequest: GateStage = (_req, _res, next, state) => {
   const gate = state.running as GateState;
   let charging: MaybePromise<void>;
   try {

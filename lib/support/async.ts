@@ -17,7 +17,7 @@ export function isThenable<T>(value: MaybePromise<T>): value is PromiseLike<T> {
  * kinds of object is slow, and this runs several times for each request.
  */
 export function isPromise<T>(value: MaybePromise<T>): value is PromiseLike<T> {
-  return value instanceof NativePromise || value instanceof Promise;
+  return value instanceof NativePromise || (Promise !== NativePromise && value instanceof Promise);
 }
 
 /** `then` for a value that may be no promise. */

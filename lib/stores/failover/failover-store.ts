@@ -1,6 +1,5 @@
 import {
   apart,
-  countersOf,
   withCost,
   type Counter,
   type CounterChain,
@@ -9,6 +8,7 @@ import {
 } from '../../counters/counter';
 import { after, type MaybePromise } from '../../support/async';
 import { codedError } from '../../support/errors';
+import { joined } from '../../support/lists';
 import type { GateStore, StoreDecision, StoreReading } from '../gate-store';
 import { faultOf } from '../rejection';
 import type { ChargeResult } from '../store';
@@ -94,7 +94,7 @@ export class FailoverStore implements GateStore {
     const sent = partition.submit(writes);
     // The local copy drops these leases last. Answers to earlier calls still count them, and they
     // would otherwise be taken for other processes' leases.
-    return leases.length === 0 ? sent : after(sent, () => local.refund(countersOf(leases), nowMs));
+    return leases.length === 0 ? sent : after(sent, () => local.refund(joined(leases), nowMs));
   }
 
   restore(latest: unknown, receipts: () => readonly unknown[]): MaybePromise<unknown> {
@@ -151,7 +151,7 @@ export class FailoverStore implements GateStore {
     nowMs: number,
     isUsed: boolean,
   ): MaybePromise<StoreDecision> {
-    const counters = countersOf(chains);
+    const counters = joined(chains);
     const partition = this.failover.partitionOf(counters);
     const call = { partition, chains, counters, nowMs, isUsed };
     if (!partition.takesCalls || partition.unconfirmed.isPilingUp) {

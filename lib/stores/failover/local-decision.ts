@@ -1,9 +1,5 @@
-import {
-  countersOf,
-  type Counter,
-  type CounterChain,
-  type OutagePolicy,
-} from '../../counters/counter';
+import { type Counter, type CounterChain, type OutagePolicy } from '../../counters/counter';
+import { joined } from '../../support/lists';
 import type { StoreDecision, StoreReading } from '../gate-store';
 import type { LocalFallback } from './local-fallback';
 import { isBilled } from './outage-table';
@@ -32,7 +28,7 @@ export function chargeLocally(
   policyOf: PolicyOf,
   nowMs: number,
 ): StoreDecision | 'wait' {
-  const counters = countersOf(chains);
+  const counters = joined(chains);
   if (chains.some((chain) => chain.every((it) => policyOf(it) === 'deny'))) return UNAVAILABLE;
   const needsStore = (counter: Counter): boolean => ['deny', 'wait'].includes(policyOf(counter));
   const unknown = unknownOf(local, counters, policyOf, nowMs);

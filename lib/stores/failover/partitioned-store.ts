@@ -1,12 +1,12 @@
 import {
   addedBy,
-  countersOf,
   handingBack,
   type Counter,
   type CounterChain,
   type Tally,
 } from '../../counters/counter';
 import { after, all, type MaybePromise } from '../../support/async';
+import { joined } from '../../support/lists';
 import type { GateStore, StoreDecision, StoreReading } from '../gate-store';
 import { chargeInTurn, groupBy, mergeResults, type PartialStore } from '../in-turn';
 import type { InternalStore } from '../store';
@@ -78,12 +78,10 @@ export class PartitionedStore implements GateStore {
       undo: async () => all(answers.map((answer, i) => this.undo(groups[i], answer, nowMs))),
       readRest: async (rest) => this.inspect(rest, nowMs),
     };
-    return chargeInTurn(partial, countersOf(chains), groups.map(countersOf), nowMs).then(
-      (merged) => {
-        const last = answers[answers.length - 1];
-        return last.isUnavailable ? last : { ...merged, full: answers.some(({ full }) => full) };
-      },
-    );
+    return chargeInTurn(partial, joined(chains), groups.map(joined), nowMs).then((merged) => {
+      const last = answers[answers.length - 1];
+      return last.isUnavailable ? last : { ...merged, full: answers.some(({ full }) => full) };
+    });
   }
 
   /** Takes back the whole of one partition's charge. */

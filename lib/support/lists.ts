@@ -1,0 +1,14 @@
+/** The empty list that all can share. */
+export const NONE: readonly never[] = [];
+
+/** The lists' items as one list. `flat`, `flatMap` and `concat` take many times as long. */
+export function joined<T>(lists: readonly (readonly T[])[]): readonly T[] {
+  if (lists.length === 1) return lists[0];
+  let length = 0;
+  for (let i = 0; i < lists.length; i++) length += lists[i].length;
+  const items = new Array<T>(length);
+  for (let i = 0, at = 0; i < lists.length; i++) {
+    for (let k = 0; k < lists[i].length; k++) items[at++] = lists[i][k];
+  }
+  return items;
+}
