@@ -5,7 +5,7 @@ import type { CanActivate, INestApplication } from '@nestjs/common';
 import type { Application, Request, RequestHandler } from 'express';
 import type { Redis } from 'ioredis';
 import type { Gate } from 'quotagate';
-import type { RateLimiterMongo } from 'rate-limiter-flexible';
+import type { RateLimiterPostgres } from 'rate-limiter-flexible';
 
 declare global {
   namespace Express {
@@ -26,7 +26,7 @@ declare global {
   const req: Request;
   const redis: Redis;
   const gate: Gate;
-  const limiter: RateLimiterMongo;
+  const limiter: RateLimiterPostgres;
   const authenticate: RequestHandler;
   const createPage: RequestHandler;
   const exchangeToken: RequestHandler;
