@@ -44,4 +44,4 @@ function buildPreviousRelease() {
   return dir;
 }
 
-module.exports = { buildPreviousRelease, hasPreviousRelease };
+module.exports = { COMMIT, buildPreviousRelease, hasPreviousRelease };

@@ -4,9 +4,12 @@ const { mapValues, medians } = require('./numbers');
 
 const WARM_UP_ROUNDS = 2;
 
+/** The benchmark's Redis saves nothing, on purpose. */
+const FLAGS = ['--expose-gc', '--disable-warning=QUOTAGATE_STORE_NOT_DURABLE'];
+
 async function startWorker(job) {
   const child = fork(require.resolve('./worker-process'), [JSON.stringify(job)], {
-    execArgv: [...process.execArgv.filter((flag) => flag.startsWith('--cpu-prof')), '--expose-gc'],
+    execArgv: [...process.execArgv.filter((flag) => flag.startsWith('--cpu-prof')), ...FLAGS],
     timeout: 300_000,
   });
   const exited = new Promise((_, reject) =>

@@ -1,4 +1,4 @@
-// reserve, spillTo, refundWhen and maxWait: what they add inside Express, and their calls to the store.
+// The billing features: what they add inside Express, and their calls to the store.
 const { once } = require('node:events');
 const express = require('express');
 const { memoryStore, quotagate, settle } = require('quotagate');
@@ -21,12 +21,27 @@ const CHAIN = {
   credits: CREDITS,
 };
 
+/** All but the last grant are soon spent, so each charge passes through them all. */
+function grants(count) {
+  const list = Array.from({ length: count }, (_, i) => ({
+    id: `pack_${i}`,
+    amount: i === count - 1 ? LIMIT : 1,
+  }));
+  return { tokens: { grants: () => list, key: keyOf } };
+}
+
+let lastId = 0;
+const ONCE = { once: () => `${process.pid}-${++lastId}`, key: keyOf };
+
 const settleOne = (req, _res, next) => settle(req, { tokens: 1 }).then(() => next());
 
 const ROUTES = {
   'a plain month': [{ limits: { tokens: MONTH } }],
   'a billed month': [{ limits: { tokens: BILLED } }],
   'a chain of three': [{ limits: CHAIN }],
+  '5 grants': [{ limits: grants(5) }],
+  '50 grants': [{ limits: grants(50) }],
+  'a month and once': [{ limits: { tokens: MONTH, repeats: ONCE } }],
   'cost and settle': [{ limits: { tokens: BILLED }, cost: 100 }, settleOne],
   'reserve and settle': [{ limits: { tokens: BILLED }, reserve: { tokens: 100 } }, settleOne],
   'reserve and settle on a chain': [{ limits: CHAIN, reserve: { tokens: 100 } }, settleOne],
@@ -35,6 +50,8 @@ const ROUTES = {
   ],
   'maxWait, with room': [{ limits: { tokens: MONTH }, maxWait: '2s' }],
 };
+
+const IN_ONE_CALL = ['a chain of three', '5 grants', 'a month and once'];
 
 async function stackOf(name, where = {}) {
   const [options, ...handlers] = ROUTES[name];
@@ -52,7 +69,7 @@ const contendersOf = (names) =>
 
 const comparisons = {
   'Billing in memory': { untilClose: true, contenders: contendersOf(Object.keys(ROUTES)) },
-  'Billing on Redis': { onRedis: true, contenders: contendersOf(Object.keys(ROUTES).slice(0, 6)) },
+  'Billing on Redis': { onRedis: true, contenders: contendersOf(Object.keys(ROUTES).slice(0, -2)) },
 };
 
 const jobs = {
@@ -89,16 +106,17 @@ async function onRedis(redisPort) {
       { file: __filename, name: job, options: { name, redisPort } },
       { processes: 1 },
     );
-  const { calls: chain } = await count('calls', 'a chain of three');
+  const values = {};
+  for (const name of IN_ONE_CALL) values[name] = (await count('calls', name)).calls;
   const { calls: waited } = await count('waited', 'reserve and settle on a chain');
   const client = await connectRedis(redisPort);
   return [
     ...report({
       title: 'Calls to Redis for a lone request',
-      values: { 'a chain of three': chain, 'reserve and settle, before the answer': waited },
+      values: { ...values, 'reserve and settle, before the answer': waited },
       showRatios: false,
       bounds: [
-        { what: 'a chain', value: chain, atMost: 1 },
+        ...IN_ONE_CALL.map((what) => ({ what, value: values[what], atMost: 1 })),
         { what: 'reserving and settling', value: waited, atMost: 2 },
       ],
     }),

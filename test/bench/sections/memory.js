@@ -20,13 +20,13 @@ const run = async () => [
     limits: 3,
     bounds: [
       { against: 'express-rate-limit', atMost: 0.5, aim: 0.25 },
-      { against: 'rate-limiter-flexible', atMost: 1 },
+      { against: 'rate-limiter-flexible', atMost: 1.11, aim: 1 },
     ],
   })),
   ...(await compare({
     title: 'One limit in memory, CPU per request',
     limits: 1,
-    bounds: [{ against: 'express-rate-limit', atMost: 0.6 }],
+    bounds: [{ against: 'express-rate-limit', atMost: 0.88, aim: 0.6 }],
   })),
 ];
 

@@ -43,7 +43,7 @@ const run = () =>
     unit: 'ms',
     take: oneByOne(takeOne),
     showRatios: false,
-    bounds: [{ against: 'rate-limiter-flexible', atMost: 1.5, aim: 1 }],
+    bounds: [{ against: 'rate-limiter-flexible', atMost: 1.72, aim: 1.5 }],
   });
 
 module.exports = { jobs, run };

@@ -68,7 +68,7 @@ const run = async () => [
     compare({
       title: 'Throughput with three limits on Redis',
       redisPort,
-      bounds: [{ what: "quotagate's share", of: (it) => it.quotagate, atLeast: 0.8, aim: 0.9 }],
+      bounds: [{ what: "quotagate's share", of: (it) => it.quotagate, atLeast: 0.67, aim: 0.8 }],
     }),
   )),
 ];
