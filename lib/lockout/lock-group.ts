@@ -2,6 +2,7 @@ import { apart, type Counter, type Tally } from '../counters/counter';
 import type { GateStore, StoreDecision } from '../stores/gate-store';
 import type { StoreAccess } from '../stores/store-access';
 import { after, all, isThenable, type MaybePromise } from '../support/async';
+import { joined } from '../support/lists';
 import type { Lock, LockState } from './lock';
 
 /** One request's try at a group's locks. Whatever their states, it must be released or failed. */
@@ -44,7 +45,7 @@ export class LockGroup {
   begin(allKeys: readonly string[], nowMs: number): MaybePromise<Attempt> {
     const keys = allKeys.slice(this.first, this.first + this.locks.length);
     const asked = this.locks.map((lock, i) => lock.countersOf(keys[i], nowMs));
-    const counters = ([] as Counter[]).concat(...asked);
+    const counters = joined(asked);
     const reply = this.reserves
       ? this.counters.charge(apart(counters), nowMs)
       : after(this.counters.read(counters, nowMs), asDecision);
