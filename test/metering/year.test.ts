@@ -2,7 +2,7 @@
 import { describeEveryStore } from '../support/every-store';
 import { runYear } from './year-simulation';
 
-/** What must have happened in each year, or the agreement would prove little. */
+/** What must have happened in each default year, or the agreement would prove little. */
 const EVENTS = [
   ['admitted', 'spent', 'reserved', 'blocked', 'repeat', 'request over HTTP'],
   ['upgrade', 'downgrade', 'new anchor', 'purchase'],
@@ -25,21 +25,20 @@ const OUTAGE_EVENTS = [
   ),
 ];
 
-// A year's listings are slow on Redis Cluster, so it runs only with YEAR_SEEDS.
-const LEFT_OUT = process.env.YEAR_SEEDS
-  ? /^node-redis|^PostgreSQL$/
-  : /^node-redis|Cluster|^PostgreSQL$/;
 let storeCount = 0;
 
 describeEveryStore((storeOptions, kind) => {
   const [first, last = first] = `${process.env.YEAR_SEEDS ?? ++storeCount}`.split('-').map(Number);
-  test.each(Array.from({ length: last - first + 1 }, (_, i) => first + i))(
+  // A year's listings are slow on Redis Cluster, so it runs only with YEAR_SEEDS.
+  const run = kind.includes('Cluster') && !process.env.YEAR_SEEDS ? test.skip : test;
+  run.each(Array.from({ length: last - first + 1 }, (_, i) => first + i))(
     'every invoice and balance of a year equals the ledger (seed %d)',
     async (seed) => {
       const seen = await runYear(seed, (await storeOptions()).store);
+      if (process.env.YEAR_SEEDS) return; // Another seed may lack a rare event.
       const events = kind === 'memory' ? EVENTS : [...EVENTS, ...OUTAGE_EVENTS];
       expect(events.filter((event) => !seen.has(event))).toEqual([]);
     },
     120_000,
   );
-}, LEFT_OUT);
+}, /^node-redis|^PostgreSQL$/);
