@@ -2,7 +2,7 @@ import { Chain } from '../limiter/chain';
 import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import type { MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
-import { NONE } from '../support/lists';
+import { joined, NONE } from '../support/lists';
 import { allowReserving, type GateLimit, type LimitContext } from './compile-limit';
 import { amountLookup, entriesByName, hasCost, type AmountsByLimit, type Cost } from './cost';
 import { membersOf } from './grants';
@@ -124,10 +124,18 @@ export class Bucket {
   /** @param inputs One for each limit, or nothing for a limit that a read leaves out. */
   chainsOf(inputs: readonly (LimitInput | undefined)[]): Chain[] {
     const chains = new Array<Chain>(this.chains.length);
+    let hasGaps = false;
     for (let i = 0; i < chains.length; i++) {
-      chains[i] = new Chain(membersAt(this.chains[i], inputs));
+      const places = this.chains[i];
+      let members: readonly LimitInput[] = NONE;
+      for (let k = 0; k < places.length; k++) {
+        const input = inputs[places[k]];
+        if (input) members = k === 0 ? membersOf(input) : joined([members, membersOf(input)]);
+        else hasGaps = true;
+      }
+      chains[i] = new Chain(members);
     }
-    return chains.every(hasMembers) ? chains : chains.filter(hasMembers);
+    return hasGaps ? chains.filter(({ members }) => members.length > 0) : chains;
   }
 
   /** Gives the inputs of a charge that has been made this bucket's amounts. */
@@ -139,20 +147,6 @@ export class Bucket {
     return lookUp(this.amountLookups, req, inputs);
   }
 }
-
-function membersAt(
-  places: readonly number[],
-  inputs: readonly (LimitInput | undefined)[],
-): readonly LimitInput[] {
-  let members: readonly LimitInput[] = NONE;
-  for (let i = 0; i < places.length; i++) {
-    const input = inputs[places[i]];
-    if (input) members = members === NONE ? membersOf(input) : [...members, ...membersOf(input)];
-  }
-  return members;
-}
-
-const hasMembers = (chain: Chain): boolean => chain.members.length > 0;
 
 /** An input with all that needs no callback. */
 export function blankInput(limit: GateLimit, planRank: number, cost: number): LimitInput {

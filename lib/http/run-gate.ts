@@ -33,19 +33,15 @@ export function runGate(
     const outer = state.running;
     state.running = gate;
     gate.selector = selector;
-    stages(
-      req,
-      res,
-      (error) => {
-        if (!error || !hasPassed) return leave(state, gate, outer, next, error);
-        // A request that fails here has not passed the gate after all.
-        void after(makeFree(state), () => {
-          writeHeaders(state);
-          leave(state, gate, outer, next, error);
-        });
-      },
-      state,
-    );
+    const done: Next = (error) => {
+      if (!error || !hasPassed) return leave(state, gate, outer, next, error);
+      // A request that fails here has not passed the gate after all.
+      void after(makeFree(state), () => {
+        writeHeaders(state);
+        leave(state, gate, outer, next, error);
+      });
+    };
+    stages(req, res, done, state);
   };
 }
 

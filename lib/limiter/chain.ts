@@ -18,6 +18,9 @@ export interface Step {
   readonly weights: readonly number[] | undefined;
 }
 
+/** The first step of most chains. */
+const ONE: Step = { costs: [1], total: 1, weights: undefined };
+
 /** True costs by the limit at which they enter. An entry that has none stays as it is. */
 export type CostsByLimit = ReadonlyMap<Limit, number>;
 
@@ -78,15 +81,18 @@ export class Chain {
    * the difference is asked for, except that a cost which rises after its window has ended moves whole.
    */
   stepToMembers(nowMs: number): Step {
-    const { members } = this;
-    const costs = new Array<number>(members.length);
-    let total = 0;
-    let reserves = false;
-    for (let i = 0; i < members.length; i++) {
-      total += costs[i] = this.results === NONE ? members[i].cost : this.riseAt(i, nowMs);
-      reserves ||= members[i].reserve > 0;
-    }
-    return { costs, total, weights: reserves ? this.newWeights() : undefined };
+    const { members, results } = this;
+    const isOnlyOne = members.length === 1 && members[0].cost === 1 && members[0].reserve === 0;
+    if (isOnlyOne && results === NONE) return ONE;
+    const costs = members.map((member, i) => {
+      const total = results === NONE ? 0 : this.updateLedger().totalAt(i);
+      if (member.cost <= total) return 0;
+      const hasEnded = total > 0 && windowOf(member, nowMs).id !== results[i].window.id;
+      return hasEnded ? member.cost : member.cost - total;
+    });
+    const isNewLease = this.reserves && members.some((it, i) => it.reserve !== this.weights?.[i]);
+    const weights = isNewLease ? members.map(({ reserve }) => reserve) : undefined;
+    return { costs, total: sum(costs), weights };
   }
 
   /** The step that adds whatever `trueCosts` are higher by, and shrinks the hold by as much. */
@@ -219,19 +225,6 @@ export class Chain {
     });
     this.weights = undefined;
     return counters;
-  }
-
-  private newWeights(): number[] | undefined {
-    const weights = this.members.map(({ reserve }) => reserve);
-    return weights.every((weight, i) => weight === this.weights?.[i]) ? undefined : weights;
-  }
-
-  private riseAt(entry: number, nowMs: number): number {
-    const member = this.members[entry];
-    const total = this.updateLedger().totalAt(entry);
-    if (member.cost <= total) return 0;
-    const hasEnded = total > 0 && windowOf(member, nowMs).id !== this.results[entry].window.id;
-    return hasEnded ? member.cost : member.cost - total;
   }
 
   /** A limit's cost enters at the first of its members. */

@@ -9,16 +9,6 @@ import { certainDenial, denialOf, duplicateIn, shortageNow } from './denial';
 import { HeldLeases } from './held-leases';
 import type { Limit, LimitInput } from './limit';
 
-/** One call to the store. `steps` and `counters` have an item for each chain. */
-interface Sent {
-  readonly chains: readonly Chain[];
-  readonly steps: readonly Step[];
-  readonly counters: readonly Counter[][];
-  readonly nowMs: number;
-  readonly isUsed: boolean;
-  readonly before: Decision | undefined;
-}
-
 /** Chains go in, and a decision comes out: at once, if the store is synchronous. */
 export class Limiter {
   /** Is told when this process has given room back to a caller. */
@@ -36,7 +26,7 @@ export class Limiter {
     const nowMs = this.store.now();
     // Whatever has held the timer up, this process's own leases are never taken for lapsed.
     if (this.heldLeases.size > 0) {
-      chains.forEach((it) => this.heldLeases.get(it.limit)?.renewDue(nowMs));
+      for (const { limit } of chains) this.heldLeases.get(limit)?.renewDue(nowMs);
     }
     const steps = new Array<Step>(chains.length);
     for (let i = 0; i < chains.length; i++) steps[i] = chains[i].stepToMembers(nowMs);
@@ -164,29 +154,23 @@ export class Limiter {
       const isUnbounded = isUsed && (chains[i].members.length === 1 || !before?.stored?.unknown);
       counters[i] = chains[i].countersFor(steps[i], nowMs, isUnbounded);
     }
-    const sent: Sent = { chains, steps, counters, nowMs, isUsed, before };
-    const stored = isUsed
-      ? this.store.counters.add(counters, nowMs)
-      : this.store.counters.charge(counters, nowMs);
-    return isPromise(stored)
-      ? stored.then((it) => this.conclude(sent, it))
-      : this.conclude(sent, stored);
-  }
-
-  private conclude(sent: Sent, stored: StoreDecision): MaybePromise<Decision> {
-    const { chains, steps, counters, nowMs, isUsed, before } = sent;
-    if (stored.shouldRetry) return before ? this.change(before) : this.charge(chains);
-    let hasOverrun = false;
-    for (let i = 0, at = 0; i < chains.length; at += counters[i++].length) {
-      const chain = chains[i];
-      chain.takeAnswer(steps[i], counters[i], stored, at, nowMs);
-      if (!stored.charged || isUsed) continue;
-      if (steps[i].weights && chain.weights) this.leasesOf(chain).hold(chain, nowMs);
-      if (chain.limit.isShadow && chain.judgeShadow(steps[i])) hasOverrun = true;
-    }
-    const denial = stored.charged ? undefined : denialOf(chains, steps, stored, nowMs);
-    const decision = decisionOf(chains, nowMs, denial, before?.stored ?? stored);
-    return hasOverrun ? this.undoShadows(decision) : decision;
+    const conclude = (stored: StoreDecision): MaybePromise<Decision> => {
+      if (stored.shouldRetry) return before ? this.change(before) : this.charge(chains);
+      let hasOverrun = false;
+      for (let i = 0, at = 0; i < chains.length; at += counters[i++].length) {
+        const chain = chains[i];
+        chain.takeAnswer(steps[i], counters[i], stored, at, nowMs);
+        if (!stored.charged || isUsed) continue;
+        if (steps[i].weights && chain.weights) this.leasesOf(chain).hold(chain, nowMs);
+        if (chain.limit.isShadow && chain.judgeShadow(steps[i])) hasOverrun = true;
+      }
+      const denial = stored.charged ? undefined : denialOf(chains, steps, stored, nowMs);
+      const decision = decisionOf(chains, nowMs, denial, before?.stored ?? stored);
+      return hasOverrun ? this.undoShadows(decision) : decision;
+    };
+    const { counters: store } = this.store;
+    const stored = isUsed ? store.add(counters, nowMs) : store.charge(counters, nowMs);
+    return isPromise(stored) ? stored.then(conclude) : conclude(stored);
   }
 
   /** A shadow limit counts as it would if enforced, so what it would refuse is taken off again. */
