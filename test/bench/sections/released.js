@@ -16,7 +16,7 @@ const contender = (name, limits, load) => ({
   async setUp({ redisPort }) {
     const store = redisPort && load()('quotagate/redis').redisStore(await connectRedis(redisPort));
     const options = {
-      name,
+      name: `${name}${process.pid}`,
       store,
       limits: manyLimits(limits, { key: keyOf }),
       now: clockFromMidnight(),
