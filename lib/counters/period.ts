@@ -16,7 +16,7 @@ export type Period = number | (typeof NAMED_PERIODS)[number];
 export type RepeatingPeriod = Exclude<Period, 'lifetime'>;
 
 /** Where a lifetime's one window ends. It is finite, so that every store can use it as an expiry. */
-const LIFETIME_MS = Date.UTC(9000, 0);
+export const LIFETIME_MS = Date.UTC(9000, 0);
 
 export const DAY_MS = 86_400_000;
 const MEAN_MS = { week: 7 * DAY_MS, month: 30.436_875 * DAY_MS, year: 365.2425 * DAY_MS };

@@ -3,7 +3,7 @@ import { parseInstant } from '../counters/instant';
 import { DAY_MS } from '../counters/period';
 import { exact, partOf } from './format';
 import { actionsFor, NEVER, parseSeen, type Action, type Failure } from './forms';
-import { chosenCount, hasEnded, readKey, type LimitState } from './key-state';
+import { chosenCount, chosenPeriod, hasEnded, readKey, type LimitState } from './key-state';
 import { problemOf } from './listings';
 import { isAdjustable, type NamedLimit } from './limits';
 import { chosenLimit, type View } from './view';
@@ -48,7 +48,8 @@ export async function submit(
   } catch (error) {
     if (error instanceof NotChanged) return error.failure;
     if ((error as { code?: string })?.code === 'QUOTAGATE_CONFLICT') {
-      return outdated('the override has changed since the form was opened').failure;
+      const changed = action === 'adjust' || action === 'reset' ? 'usage' : 'override';
+      return outdated(`the ${changed} has changed since the form was opened`).failure;
     }
     return { status: 400, posted, errors: { form: problemOf(error) } };
   } finally {
@@ -114,7 +115,7 @@ async function changeUsage(view: View, state: LimitState, form: Form): Promise<b
     return gate.reset(limit.target, caller ?? key, { note, once });
   }
   const count = chosenCount(view, state);
-  const [usedText, reset] = (posted.get('seen') ?? '').split(' ');
+  const [usedText, reset, revision] = (posted.get('seen') ?? '').split(' ');
   const seen = parseInt(usedText);
   // Requests add to a running count all the time. Any other difference is news to the operator.
   const isAsSeen =
@@ -128,15 +129,12 @@ async function changeUsage(view: View, state: LimitState, form: Form): Promise<b
   if (isAsSeen && !isMore && amount > count.used) {
     throw invalid(posted, { amount: `Only ${exact(count.used)} has been used.` });
   }
-  const start = view.query.get('start') ?? count?.start;
-  // A listed period may be from an earlier anchor, which the caller would not lead to.
-  const then = start && caller && state.usage && (await gate.usage(caller, { at: start }));
-  const who = !start || (then && then[limit.name]?.reset === count?.reset) ? (caller ?? key) : key;
-  const at = start ?? (count?.reset && nowMs);
-  const options = { at, grant: view.query.get('grant') ?? undefined, once, note };
+  const at = chosenPeriod(view.query) ?? (count?.start ? count : count?.reset && nowMs);
+  const grant = view.query.get('grant') ?? undefined;
+  const options = { at, grant, once, note, revision: parseInt(revision) || 0 };
   // An adjustment of 0 only asks whether it was this form that made the difference.
   const change = !isAsSeen ? 0 : isMore ? amount : -amount;
-  const { repeated } = await gate.adjust(limit.target, who, change, options);
+  const { repeated } = await gate.adjust(limit.target, caller ?? key, change, options);
   if (isAsSeen || repeated) return !repeated;
   throw outdated('the usage or its period has changed since the form was opened');
 }

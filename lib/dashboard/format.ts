@@ -42,7 +42,8 @@ export function moment(time: string, hasSeconds?: true): string {
 export function monthOf({ per, anchored }: LimitDescription, count: Count): string | undefined {
   const [startMs, endMs] = [Date.parse(count.start ?? ''), Date.parse(count.reset ?? '')];
   const isNearFirst = new Date(startMs + DAY_MS).getUTCDate() <= 2;
-  return per === 'month' && !anchored && isNearFirst ? month((startMs + endMs) / 2) : undefined;
+  const isMonth = per === 'month' && Math.abs((endMs - startMs) / DAY_MS - 30) < 3;
+  return isMonth && !anchored && isNearFirst ? month((startMs + endMs) / 2) : undefined;
 }
 
 /** `Feb 2027`, `15 Jan – 14 Feb 2027` for whole days, or else the exact bounds. */

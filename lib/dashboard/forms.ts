@@ -98,10 +98,10 @@ export function actionForm(view: View, action: Action, state: LimitState, failur
     ? usageWarning(view, action, state, count)
     : overrideWarning(action, state, inForce);
   const seen = isUsage
-    ? `${count?.used ?? ''} ${count?.reset ?? ''}`
+    ? `${count?.used ?? ''} ${count?.reset ?? ''} ${state.revision}`
     : overridesSeen(state.overrides);
   const key = query.get('key') ?? '';
-  const url = href({ ...Object.fromEntries(query), of: action === 'lift' ? state.key : undefined });
+  const url = href({ ...Object.fromEntries(query), of: state.key });
   return postForm(
     view,
     url,
@@ -156,6 +156,7 @@ function overrideWarning(action: Action, { limit, key }: LimitState, inForce?: O
     action === 'add' &&
       inForce &&
       `It comes on top of the ${exact(inForce.add ?? 0)} added before, and the end is for both. `,
+    action !== 'lift' && limit.burst !== undefined && 'It changes the rate, and not the burst. ',
     changesBill && html`<b>It can change the bill,</b> for usage from now on.`,
   ];
 }

@@ -7,7 +7,7 @@ import { chosenCount, hasEnded, limitInForce, readKey } from './key-state';
 import type { Count, LimitState } from './key-state';
 import { matches } from './matches';
 import { alert, bar, empty, hint, keyLink, keyText, limitCell, overageTag } from './parts';
-import { readAt, table, tag, usedOfLimit } from './parts';
+import { grantsHint, readAt, table, tag, usedOfLimit } from './parts';
 import { periodsPlot } from './plot';
 import type { Page, View } from './view';
 
@@ -80,7 +80,7 @@ function card(view: View, key: string, state: LimitState, failure?: Failure): Ht
     offered.includes(action) &&
     html`<a
       class="${about ? '' : 'button'}"
-      href="${href({ key, limit: limit.name, do: action, ...about })}"
+      href="${href({ key, limit: limit.name, do: action, of: state.key, ...about })}"
       aria-current="${String(action === open && !about)}"
       >${ACTIONS[action].label}</a
     >`;
@@ -91,7 +91,7 @@ function card(view: View, key: string, state: LimitState, failure?: Failure): Ht
       <h2><a href="${href({ limit: limit.name })}">${limit.name}</a></h2>
       <span class="muted">${summaryOf(limit)}</span>
     </div>
-    ${state.key !== key && html`<p>Counted as ${keyLink(state.key)}</p>`}
+    ${state.key !== key && html`<p>Counted as ${keyLink(state.key, limit.name)}</p>`}
     ${currentUsage(state, link)} ${overrides.map((it) => overrideLine(it, link))}
     ${buttons.length > 0 && html`<div class="buttons">${buttons.map((it) => link(it))}</div>`}
     ${open && actionForm(view, open, state, failure)} ${keptPeriods(view, state, link)}
@@ -113,7 +113,7 @@ function currentUsage(state: LimitState, link: FormLink): Content {
         ${usedOfLimit(shown)} ${overageTag(count)}
         ${!!reserved && tag(`${exact(reserved)} reserved`)}
         ${reset && html`<span class="muted">Resets ${moment(reset, true)}</span>`}
-        ${current.length > 1 && count.start && link('adjust', { start: count.start })}
+        ${current.length > 1 && count.start && link('adjust', { start: count.start, reset })}
       </p>
       ${inForce !== undefined && inForce < Infinity && bar(shown, inForce)}`;
   };
@@ -135,7 +135,7 @@ function grantsTable(grants: readonly Count[], isLive: boolean, link: FormLink):
       isLive && ['Expires', 'number', ({ expires }) => (expires ? moment(expires) : 'Never')],
       ['', 'number', ({ grant }) => grant && link('adjust', { grant })],
     ),
-    !isLive && hint('Only grants that have been used. Some may have expired.'),
+    !isLive && grantsHint(),
   ];
 }
 
@@ -154,8 +154,12 @@ function keptPeriods(
 ): Content {
   if (!limit.keep || !listing || listing.problem) return;
   const rows = listing.rows.filter(({ start }) => start);
+  // A period keeps its first bounds, so after a change of time zone its end is only near the usage's.
+  const gap = ({ reset = '' }: Count): number =>
+    Math.abs(Date.parse(reset) - Date.parse(usage?.reset ?? ''));
+  const inUse = usage?.used ? rows.toSorted((a, b) => gap(a) - gap(b))[0] : undefined;
   const isPast = (row: Count): boolean =>
-    hasEnded(row, nowMs) || (usage !== undefined && row.reset !== usage.reset);
+    hasEnded(row, nowMs) || (usage !== undefined && row !== inUse);
   if (!rows.some(isPast)) return usage && hint('No earlier period has usage.');
   const status = (row: Count): Content =>
     !hasEnded(row, nowMs) && tag(isPast(row) ? 'no longer in use' : 'running');
@@ -168,7 +172,7 @@ function keptPeriods(
         ['Used', 'number', ({ used }) => html`<b>${exact(used)}</b>`],
         ['Included', 'number', limitCell],
         ['Overage', 'number', ({ overage }) => !!overage && exact(overage)],
-        ['', 'number', ({ start }) => link('adjust', { start })],
+        ['', 'number', ({ start, reset }) => link('adjust', { start, reset })],
       )}
     </details>`;
 }

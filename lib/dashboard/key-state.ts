@@ -6,7 +6,7 @@ import type { UsageRow } from '../gate/listing';
 import type { LimitUsage } from '../limiter/usage';
 import { isStoreDown, type Listing } from './listings';
 import type { NamedLimit } from './limits';
-import type { View } from './view';
+import { chosenLimit, type View } from './view';
 
 /** One count that the store holds: of a period, a grant or a lifetime. */
 export type Count = Omit<UsageRow, 'key'> & Pick<LimitUsage, 'reserved'> & { expires?: string };
@@ -27,6 +27,8 @@ export interface LimitState {
   readonly current?: readonly Count[];
   /** One for each part. */
   readonly overrides: readonly Override[];
+  /** Only where a form that changes the usage is open. */
+  readonly revision?: number;
 }
 
 export interface KeyState {
@@ -34,9 +36,10 @@ export interface KeyState {
   readonly limits: readonly LimitState[];
 }
 
+/** The query's `of` is a key as the chosen limit counts it. A row's link and a form both name one. */
 export async function readKey(view: View, text: string, limits = view.limits): Promise<KeyState> {
   const { gate, query } = view;
-  const caller = (await view.caller?.(text)) || undefined;
+  const caller = await findCaller(view, text);
   const callerKeys = await Promise.all(limits.map((it) => caller && gate.keyOf(it.target, caller)));
   // `gate.usage` has no ceilings, and rejects for a caller who lacks every limit's key.
   const hasUsage = limits.map(({ target, name }, i) => !!callerKeys[i] && target === name);
@@ -46,33 +49,52 @@ export async function readKey(view: View, text: string, limits = view.limits): P
 
   async function readLimit(limit: NamedLimit, i: number): Promise<LimitState> {
     const { name, target, keep, by } = limit;
-    const key = callerKeys[i] ?? (await gate.keyOf(target, text));
+    const isChosen = query.get('limit') === name;
+    const given = callerKeys[i] ?? ((isChosen && query.get('of')) || text);
+    const key = callerKeys[i] ?? (await gate.keyOf(target, given));
     if (key === undefined) {
       const mismatch = 'counts by address, and this is not one address';
       return { limit, key: text, mismatch, overrides: [] };
     }
     const usage = hasUsage[i] ? usages[name] : undefined;
-    const isChosen = query.get('limit') === name;
     const isScanned = usage
       ? keep && (query.has('past') || (isChosen && query.has('start')))
       : !caller || view.isDown || isChosen || query.has('past');
-    const listing = isScanned ? await view.listings.get(view, limit, { key }, isChosen) : undefined;
+    const listing = isScanned
+      ? await view.listings.get(view, limit, { key: given }, isChosen)
+      : undefined;
     const current = usage ? countsOf(usage) : listing && (await running(view, limit, key, listing));
     const overrides = overridesOf(allOverrides, name, key);
+    const isCorrecting = isChosen && !view.isDown && /^(adjust|reset)$/.test(query.get('do') ?? '');
+    const revision = isCorrecting ? await gate.revision(target, key) : undefined;
 
-    const [host] = text.split(/[/\s-]/);
+    const [host] = given.split(/[/\s-]/);
     const isAddress = by !== 'key' && isIP(host) > 0 && key === (await gate.keyOf(target, host));
-    const isRangeOrAddress = isIP(host) > 0 || /^[\d.]+\.\*/.test(host);
-    // An app's own `key` function may give addresses. Then they have usage.
-    const isUnseen = !callerKeys[i] && !listing?.problem && !listing?.rows.length;
-    const mismatch =
-      isRangeOrAddress && !isAddress && isUnseen && overrides.length === 0
-        ? `counts by ${by}, and ${by === 'key' ? 'no key in use is this address' : 'this is a range'}`
-        : undefined;
-    const found = { limit, key, mismatch, isAddress, usage, listing, current, overrides };
-    return { ...found, caller: callerKeys[i] ? caller : undefined };
+    const state = { limit, key, isAddress, usage, listing, current, overrides, revision };
+    return callerKeys[i] ? { ...state, caller } : { ...state, mismatch: mismatchOf(host, state) };
   }
   return { caller, limits: await Promise.all(limits.map(readLimit)) };
+}
+
+/** Keys of two limits can be alike, and a caller's key can change. Neither makes `of` this caller's. */
+async function findCaller(view: View, text: string): Promise<Caller | undefined> {
+  const caller = (await view.caller?.(text)) || undefined;
+  const [limit, named] = [chosenLimit(view), view.query.get('of')];
+  const own = caller && limit && named && (await view.gate.keyOf(limit.target, caller));
+  return own && own !== named ? undefined : caller;
+}
+
+function mismatchOf(host: string, state: LimitState): string | undefined {
+  const { limit, isAddress, listing, overrides } = state;
+  const { by } = limit;
+  if (isAddress && by === 'key or address' && listing?.rows.some((row) => !row.anonymous)) {
+    return 'has a key that looks like an address, and only the app’s caller can tell them apart';
+  }
+  const isRangeOrAddress = isIP(host) > 0 || /^[\d.]+\.\*/.test(host);
+  // An app's own `key` function may give addresses. Then they have usage.
+  const isUnseen = !listing?.problem && !listing?.rows.length && overrides.length === 0;
+  if (!isRangeOrAddress || isAddress || !isUnseen) return undefined;
+  return `counts by ${by}, and ${by === 'key' ? 'no key in use is this address' : 'this is a range'}`;
 }
 
 /** In an outage, this process's copy. Nothing if it has none. */
@@ -114,12 +136,20 @@ async function running(
   return rows.filter((row) => !hasEnded(row, view.nowMs));
 }
 
+/** Two periods can share their start or their end, as after a change of `per`. */
+export function chosenPeriod(query: URLSearchParams): Pick<Count, 'start' | 'reset'> | undefined {
+  const [start, reset] = [query.get('start'), query.get('reset') ?? undefined];
+  return start ? { start, reset } : undefined;
+}
+
 /** The count that a form is about: the period or grant that its address names, or the only one. */
 export function chosenCount(
   { query }: View,
   { limit, current, listing }: LimitState,
 ): Count | undefined {
-  if (query.has('start')) return listing?.rows.find(({ start }) => start === query.get('start'));
+  const period = chosenPeriod(query);
+  if (period)
+    return listing?.rows.find((it) => it.start === period.start && it.reset === period.reset);
   if (limit.grants) return current?.find(({ grant }) => grant === query.get('grant'));
   return current && current.length < 2 ? (current[0] ?? { used: 0 }) : undefined;
 }

@@ -10,6 +10,7 @@ import {
   bar,
   callerOf,
   empty,
+  grantsHint,
   hint,
   input,
   keyLink,
@@ -101,7 +102,7 @@ async function consumers(
     totals,
     table(
       rows,
-      ['Key', '', callerOf],
+      ['Key', '', (row) => callerOf(row, limit.name)],
       ['', 'bars', (row) => bar(row, rows[0].used)],
       ['Used', 'number', ({ used }) => html`<b>${exact(used)}</b>`],
       has('limit') && ['Included', 'number', limitCell],
@@ -110,6 +111,7 @@ async function consumers(
     ),
     rows.length === MAX_ROWS && empty(`These are the top ${MAX_ROWS}. The CSV has every key.`),
     has('limit') && hint(INCLUDED),
+    limit.grants && grantsHint(),
     unsearched,
   ];
 }

@@ -20,7 +20,8 @@ export const isStoreDown = (error: unknown): boolean =>
 /** The message of an error of the gate's that a page explains. Throws any other error again. */
 export function problemOf(error: unknown): string {
   const { code, message } = error as Error & { code?: string };
-  if (!/^QUOTAGATE_(NOT_KEPT|BAD_OPTION|TOO_MANY_OVERRIDES)$/.test(code ?? '')) throw error;
+  if (!/^QUOTAGATE_(NOT_KEPT|BAD_OPTION|TOO_MANY_OVERRIDES|COUNTER_REJECTED)$/.test(code ?? ''))
+    throw error;
   return message.replace(/^quotagate: (.)/, (_, first: string) => first.toUpperCase());
 }
 

@@ -62,7 +62,7 @@ export async function overridesPage(view: View, failure?: Failure): Promise<Page
         ? empty('No override matches.')
         : table(
             found.slice(0, MAX_ROWS),
-            ['Key', '', ({ key }) => keyLink(key)],
+            ['Key', '', ({ key, limit }) => keyLink(key, limit)],
             ['Limit', '', limitLink],
             ['Effect', '', ({ override: it }) => tag(effectOf(it), it.block ? 'bad' : 'accent')],
             ['Lasts', '', ({ override: { until } }) => endOf(until)],

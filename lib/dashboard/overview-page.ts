@@ -7,6 +7,7 @@ import {
   bar,
   callerOf,
   empty,
+  grantsHint,
   hint,
   keyLink,
   keyText,
@@ -107,11 +108,11 @@ function limitCard(limit: NamedLimit, listing: Listing | undefined): Html {
       <h2><a href="${href({ limit: limit.name })}">${limit.name}</a></h2>
       <span class="muted">${summaryOf(limit)}</span>
     </div>
-    ${listing ? topConsumers(listing) : empty(html`Still reading the store. <a href="${href()}">Reload</a>`)}
+    ${listing ? topConsumers(limit, listing) : empty(html`Still reading the store. <a href="${href()}">Reload</a>`)}
   </section>`;
 }
 
-function topConsumers({ rows, problem }: Listing): Content {
+function topConsumers(limit: NamedLimit, { rows, problem }: Listing): Content {
   if (problem) return empty(problem);
   if (rows.length === 0) return empty('No usage at the moment.');
   const items = rows
@@ -119,11 +120,12 @@ function topConsumers({ rows, problem }: Listing): Content {
     .map(
       (row) =>
         html`<li>
-          <span>${callerOf(row)}</span> ${usedOfLimit(row)}
+          <span>${callerOf(row, limit.name)}</span> ${usedOfLimit(row)}
           ${row.overage ? html`<small>${overageTag(row)}</small>` : ''} ${bar(row, rows[0].used)}
         </li>`,
     );
   return html`<ol class="top">
-    ${items}
-  </ol>`;
+      ${items}
+    </ol>
+    ${limit.grants && grantsHint()}`;
 }

@@ -10,17 +10,21 @@ export function keyText(key: string): Html {
   return html`<bdi class="key">${key}</bdi>`;
 }
 
-export function keyLink(key: string): Html {
-  return html`<a href="${href({ key })}">${keyText(key)}</a>`;
+/** @param limit The limit that counts this key, if it is known. */
+export function keyLink(key: string, limit?: string): Html {
+  return html`<a href="${href({ key, limit, of: limit && key })}">${keyText(key)}</a>`;
 }
 
-export function callerOf({ key, hash = '', anonymous, grant }: UsageRow): Html {
+export function callerOf({ key, hash = '', anonymous, grant }: UsageRow, limit: string): Html {
   const ofGrant = grant && html`<span class="muted">· ${keyText(grant)}</span>`;
-  if (key !== null) return html`${keyLink(key)} ${anonymous && tag('address')} ${ofGrant}`;
+  if (key !== null) return html`${keyLink(key, limit)} ${anonymous && tag('address')} ${ofGrant}`;
   return html`<span title="The store holds only a hash of this key">
     ${keyText(hash.slice(0, 10))} ${tag('hash')} ${ofGrant}
   </span>`;
 }
+
+export const grantsHint = (): Html =>
+  hint('Only grants that have been used. Some may have expired.');
 
 export function tag(text: string, tone: '' | 'good' | 'bad' | 'accent' = ''): Html {
   return html`<span class="tag ${tone}">${text}</span>`;

@@ -4,17 +4,18 @@ import type { GateConfig } from '../charging/gate-config';
 import { callerOf } from '../charging/keys';
 import type { Counter, PeriodRecord } from '../counters/counter';
 import { grantPrefix } from '../counters/grant';
-import type { Instant } from '../counters/instant';
+import { rfc3339, type Instant } from '../counters/instant';
 import type { LimitInput } from '../limiter/limit';
 import { notKept } from '../limiter/history';
 import { resets } from '../limiter/usage';
 import { faultOf, overflowRejection } from '../stores/rejection';
 import type { StoreAccess } from '../stores/store-access';
 import { optionError, show } from '../support/errors';
-import { assertOption, checkFields, isRecord } from '../support/options';
+import { assertOption, checkFields, isRecord, isWhole } from '../support/options';
 import { asRequest, checkNote, inputsOf, instantOf } from './arguments';
 import { checkOnce, isDone, markersOf, runOnce } from './once';
 import type { ResetOptions } from './reset';
+import { useRevision } from './revision';
 import { ask, write } from './store-calls';
 import {
   allPrefixes,
@@ -26,9 +27,13 @@ import {
 } from './stored-counters';
 import { capAt, fixedAmount, rowOf, type UsageRow } from './usage-row';
 
+type Bounds = Pick<UsageRow, 'start' | 'reset'>;
+
 export interface AdjustOptions extends ResetOptions {
-  /** Adjusts the period that held this moment. Default: now. */
-  at?: Instant;
+  /** A moment in the period to adjust, or the period's row from `gate.list`. Default: now. */
+  at?: Instant | Bounds;
+  /** From `gate.revision`. Of the calls that pass the same one, all but the first reject. */
+  revision?: number;
   /** The id of the grant to adjust. A limit with `grants` needs it. */
   grant?: string | number;
 }
@@ -49,13 +54,16 @@ export async function adjust(
   const atMs = checkAdjustment(limit, amount, options, store.now());
   const input = await inputOf(config, limit, given, options.grant);
   const { key } = input;
-  const mayBeEarlier = amount <= 0 && resets(limit) && options.at !== undefined;
-  const found = await findPeriod(store, limit, input, atMs, mayBeEarlier);
+  const bounds = resets(limit) ? boundsIn(options) : undefined;
+  const mayBeEarlier =
+    (amount <= 0 || bounds !== undefined) && resets(limit) && options.at !== undefined;
+  const found = await findPeriod(store, limit, input, atMs, mayBeEarlier, bounds);
   const beside = (found ?? unreadOf(input, atMs)).counter;
   const markers = markersOf(store, options.once, ['adjust', limit.storedAs, key], beside);
   if (found === undefined) {
     // The first call may have emptied the period, which is then no longer stored.
     if (await isDone(store, markers)) return { key, used: 0, repeated: true };
+    if (bounds) throw optionError(`limit ${show(limit.name)} has no such period for ${show(key)}`);
     throw needsCaller(limit, `has no usage of ${show(key)} at that time, so its period`);
   }
   const isCurrent = store.now() < found.endMs;
@@ -67,6 +75,9 @@ export async function adjust(
     change !== 0 && events.emit('adjusted', { ...event, amount: change });
 
   let isRepeat = await isDone(store, markers);
+  if (!isRepeat && amount !== 0 && options.revision !== undefined) {
+    await useRevision(store, limit, key, options.revision, options.once);
+  }
   if (!isRepeat && amount > 0) {
     const period = recordFor(config, limit, found, amount, isRecord(given) ? input : undefined);
     const most = store.store.maxCount ?? Number.MAX_SAFE_INTEGER;
@@ -97,13 +108,14 @@ function checkAdjustment(
   options: AdjustOptions,
   nowMs: number,
 ): number {
-  checkFields(options, ['at', 'grant', 'note', 'once'], "gate.adjust's options");
+  checkFields(options, ['at', 'grant', 'note', 'once', 'revision'], "gate.adjust's options");
   const where = `limit ${show(limit.name)}`;
   if (limit.series.algorithm !== 'calendar') {
     throw optionError(`${where} keeps no count for a period, so it has none to adjust`);
   }
   assertOption(Number.isSafeInteger(amount), 'the amount', 'a whole number', amount);
-  const { grant } = options;
+  const { grant, revision = 0 } = options;
+  assertOption(isWhole(revision, 0), 'revision', 'a number from gate.revision', revision);
   const isGrant = limit.options.grants
     ? grant === '' || callerOf(grant) !== undefined
     : grant === undefined;
@@ -111,9 +123,13 @@ function checkAdjustment(
   assertOption(isGrant, 'grant', expected, grant);
   checkNote(options.note);
   checkOnce(options.once);
-  const atMs = instantOf(options.at, 'at') ?? nowMs;
+  const atMs = instantOf(boundsIn(options)?.start ?? options.at, 'at') ?? nowMs;
   assertOption(atMs <= nowMs, 'at', 'now or in the past', options.at);
   return resets(limit) ? atMs : nowMs;
+}
+
+function boundsIn({ at }: AdjustOptions): Bounds | undefined {
+  return (at as Bounds | undefined)?.start === undefined ? undefined : (at as Bounds);
 }
 
 async function inputOf(
@@ -137,18 +153,19 @@ async function findPeriod(
   input: LimitInput,
   atMs: number,
   mayBeEarlier: boolean,
+  bounds: Bounds | undefined,
 ): Promise<Found | undefined> {
   const { key, series } = input;
   const unread = unreadOf(input, atMs);
-  const known = (await needsSearch(store, limit, input))
-    ? undefined
-    : await readBack(store, unread);
+  const isMeant = ({ series, grant, startMs, endMs }: Found): boolean =>
+    series.algorithm === 'calendar' &&
+    grant === unread.grant &&
+    (!bounds || (bounds.start === rfc3339(startMs) && bounds.reset === rfc3339(endMs)));
+  const own = (await needsSearch(store, limit, input)) ? [] : [await readBack(store, unread)];
+  const known = own.find(isMeant);
   if (known && (known.used > 0 || !mayBeEarlier || !store.store.list)) return known;
   const prefixes = resets(limit) ? allPrefixes(series) : prefixesAt(series, atMs);
-  const periods = await findPeriods(store, limit, { key, prefixes }, atMs);
-  const isMeant = (it: Found): boolean =>
-    it.series.algorithm === 'calendar' && it.grant === unread.grant;
-  return periods.find(isMeant) ?? known;
+  return (await findPeriods(store, limit, { key, prefixes }, atMs)).find(isMeant) ?? known;
 }
 
 async function readBack(access: StoreAccess, found: Found): Promise<Found> {

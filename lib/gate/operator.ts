@@ -18,6 +18,7 @@ import {
 } from './override';
 import { OverrideWriter } from './override-writer';
 import { eraseKey, resetCounter, type ResetOptions } from './reset';
+import { readRevision } from './revision';
 
 /** A limit's name, or a ceiling's as `{ ceiling }`. */
 export type LimitRef<LimitName extends string = string> = LimitName | { ceiling: string };
@@ -38,6 +39,8 @@ export interface OperatorCalls<LimitName extends string = string> {
     amount: number,
     options?: AdjustOptions,
   ): Promise<AdjustedRow>;
+  /** A number for `adjust`'s option `revision`. It goes up each time that a call has passed it. */
+  revision(limit: LimitRef<LimitName>, key: Subject): Promise<number>;
   /** Removes every period and override of one key. */
   erase(limit: LimitRef<LimitName>, key: Subject): Promise<void>;
   /** Adds another store's quotas, credits and overrides. A second call moves only what has changed. */
@@ -74,6 +77,11 @@ export function operatorCalls(
     reset: async (limit, key, options) => resetCounter(config, limitNamed(limit), key, options),
     adjust: async (limit, given, amount, options) =>
       adjust(config, limitNamed(limit), { given, amount }, options),
+    async revision(named, given) {
+      const limit = limitNamed(named);
+      const inputs = await inputsOf(config, limit, given);
+      return readRevision(config.store, limit, inputs[inputs.length - 1].key);
+    },
     erase: async (limit, key) => eraseKey(config, writer, limitNamed(limit), key),
     copyFrom: (store, options) =>
       copyFrom(config, writer, { store, limits: [...limits().values()] }, options),

@@ -2,7 +2,7 @@ import express from 'express';
 import express4 from 'express4';
 import { memoryStore, quotagate } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
-import { byKey, frameworks } from '../support/http';
+import { byKey, clockAt, frameworks } from '../support/http';
 import { callerOf, start } from './operated-api';
 
 const ADD = { key: 'ann', limit: 'tokens', do: 'add' };
@@ -227,6 +227,52 @@ describe.each([
     expect(await usage('ann')).toEqual(before);
   });
 
+  test.each([
+    [RESET, {}],
+    [CORRECT, { amount: '100', way: 'less' }],
+    [CORRECT, { amount: '100', way: 'more' }],
+  ])('of two forms for the same usage, %j %j, only one is carried out', async (query, typed) => {
+    const { form, send, other, spend, events } = await startTwo();
+    await spend('ann', 500);
+    const [first, second, stale] = [await form(query), await other.form(query), await form(query)];
+    const answers = await Promise.all([send(first, typed), other.send(second, typed)]);
+    expect(answers.join().match(/Nothing was changed/g)).toHaveLength(1);
+    await spend('ann', 600);
+    expect(await send(stale, typed)).toContain(
+      'Nothing was changed, because the usage has changed',
+    );
+    expect(events).toHaveLength(1);
+    await send(await form(query), typed);
+    expect(events).toHaveLength(2);
+  });
+
+  test('a day and a month that began together are named and corrected apart', async () => {
+    const [store, clock] = [memoryStore(), clockAt('2027-03-01T10:00:00Z')];
+    const startPer = (per) => {
+      const limits = { tokens: { limit: 1000, per, keep: '400d', key: byKey } };
+      return start({ store, clock, caller, limits, buckets: { api: ['tokens'], job: ['tokens'] } });
+    };
+    await (await startPer('day')).spend('ann', 70);
+    const { spend, submit, gate } = await startPer('month');
+    await spend('ann', 500);
+    clock.set('2027-03-05T00:00:00Z');
+    const day = { ...CORRECT, start: '2027-03-01T00:00:00Z', reset: '2027-03-02T00:00:00Z' };
+    expect(await submit(day, { amount: '20' })).toContain('Now: 50 used in the period 1 Mar 2027');
+    await submit(day, { amount: '5', way: 'more' });
+    await submit({ ...day, reset: '2027-04-01T00:00:00Z' }, { amount: '1' });
+    const used = [];
+    for await (const row of gate.list('tokens', { key: 'ann' })) used.push(row.used);
+    expect(used.sort()).toEqual([499, 55]);
+  });
+
+  test('a correction that the store cannot count is explained in the form', async () => {
+    const { submit, spend, usage } = await startTwo();
+    await spend('ann', 5);
+    const typed = { amount: `${Number.MAX_SAFE_INTEGER}`, way: 'more' };
+    expect(await submit(CORRECT, typed)).toContain('the most that this store can count');
+    expect((await usage('ann')).tokens.used).toBe(5);
+  });
+
   test('a form from yesterday changes nothing', async () => {
     const { form, send, clock, events } = await startTwo();
     const opened = await form(BLOCK);
@@ -255,7 +301,7 @@ describe.each([
     await spend('ann', 1300);
     clock.set('2027-04-10T00:00:00Z');
     await spend('ann', 40);
-    const march = { ...CORRECT, start: '2027-03-01T00:00:00Z' };
+    const march = { ...CORRECT, start: '2027-03-01T00:00:00Z', reset: '2027-04-01T00:00:00Z' };
     expect(await read(march)).toMatch(
       /changes the bill. The usage of the period Mar 2027 is 1,300, with 300 of overage.*invoiced already/,
     );
@@ -281,6 +327,50 @@ test('on a store with only the four methods, a quota is reset once', async () =>
   expect(await send(opened)).toContain('Reset the usage of tokens for ann. Now: 0 used');
   await spend('ann', 60);
   expect(await send(opened)).toMatch(/carried out already.*Now: 60 used/);
+});
+
+describe('where a limit counts a caller by another key', () => {
+  async function startKeyed() {
+    const apiKeys = { 7: '31', 8: '7' };
+    const caller = (id) => ({ headers: { 'x-key': id, 'x-api-key': apiKeys[id] } });
+    const limits = {
+      rate: { limit: 5, per: 'minute', key: (req) => req.headers['x-api-key'] },
+      tokens: { limit: 1000, per: 'month', key: byKey },
+    };
+    const operated = await start({ caller, limits });
+    return { ...operated, apiKeys, charge: (id) => operated.gate.charge(caller(id)) };
+  }
+
+  test("a row's link leads to that row's count, and not to a customer with the same id", async () => {
+    const { get, read, submit, charge, gate } = await startKeyed();
+    for (let i = 0; i < 3; i++) await charge('8');
+    const [, link] = /href="\?(key=7[^"]*)"/.exec((await get({ limit: 'rate' })).text);
+    const query = Object.fromEntries(new URLSearchParams(link.replaceAll('&#38;', '&')));
+    expect(await read(query)).toMatch(/Only what the store knows.* 3 of 5/);
+    await submit({ ...query, do: 'block' });
+    expect(await gate.overrides()).toMatchObject([{ limit: 'rate', key: '7' }]);
+  });
+
+  test('a form acts on the key that it showed, though the caller has since got another', async () => {
+    const { form, send, apiKeys, gate } = await startKeyed();
+    const opened = await form({ key: '7', limit: 'rate', do: 'block' });
+    apiKeys[7] = '32';
+    expect(await send(opened)).toContain('Set a block on rate for 31.');
+    expect(await gate.overrides()).toMatchObject([{ limit: 'rate', key: '31' }]);
+  });
+});
+
+test('a running period stays so when its time zone changes', async () => {
+  let zone = 'Europe/London';
+  const timeZone = () => zone;
+  const limits = { tokens: { limit: 1000, per: 'month', keep: '400d', key: byKey, timeZone } };
+  const buckets = { api: ['tokens'], job: ['tokens'] };
+  const { spend, read, clock } = await start({ caller: callerOf, limits, buckets });
+  await spend('ann', 5);
+  clock.set('2027-04-10T00:00:00Z');
+  await spend('ann', 9);
+  zone = 'Asia/Tokyo';
+  expect(await read({ key: 'ann', past: 'all' })).toContain('Apr 2027 running 9');
 });
 
 test('Block says that it covers one limit', async () => {
@@ -337,6 +427,18 @@ describe('addresses', () => {
     await submit({ key: '10.0.0.1', limit: 'keyed', do: 'block' });
     expect((await spend('10.0.0.1', 1)).refusal.error).toBe('blocked');
   });
+
+  test.each(['10.0.0.1', '2001:db8::1'])(
+    'the key %s is not taken for that address',
+    async (key) => {
+      const { api, send, gate } = await start(options);
+      await api.get('/api').set('X-Key', key).expect(200);
+      await api.get('/api').set('X-Forwarded-For', key).expect(200);
+      const answer = await send({ query: { key, limit: 'tokens', do: 'reset' }, fields: {} });
+      expect(answer).toContain('Nothing was changed, because tokens has a key that looks like an');
+      expect((await gate.usage({ headers: { 'x-key': key } })).tokens.used).toBe(1);
+    },
+  );
 
   describe.each(['flood', 'rate', 'tokens'])('on %s', (limit) => {
     test.each([

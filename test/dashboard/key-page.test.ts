@@ -80,7 +80,13 @@ test('a period of an earlier anchor is corrected, and the one in use is left', a
   await spend('ann', 777);
   ann.anchor = '2027-03-02T00:00:00Z';
   await spend('ann', 100);
-  const earlier = { ...ANN, limit: 'tokens', do: 'adjust', start: '2027-03-05T09:00:00Z' };
+  const earlier = {
+    ...ANN,
+    limit: 'tokens',
+    do: 'adjust',
+    start: '2027-03-05T09:00:00Z',
+    reset: '2027-04-05T09:00:00Z',
+  };
   expect(await submit(earlier, { amount: '77' })).toContain('Now: 700 used in the period 5 Mar');
   expect((await usage('ann')).tokens.used).toBe(100);
 });
@@ -90,7 +96,13 @@ test('usage is added to a past period of a limit whose overage depends on the ca
   const { submit, spend, clock } = await startWith(() => ({ tokens }));
   await spend('ann', 90);
   clock.set('2027-04-10T00:00:00Z');
-  const march = { ...ANN, limit: 'tokens', do: 'adjust', start: '2027-03-01T00:00:00Z' };
+  const march = {
+    ...ANN,
+    limit: 'tokens',
+    do: 'adjust',
+    start: '2027-03-01T00:00:00Z',
+    reset: '2027-04-01T00:00:00Z',
+  };
   expect(await submit(march, { way: 'more', amount: '30' })).toContain(
     'Now: 120 used in the period Mar 2027 (20 overage).',
   );

@@ -46,6 +46,36 @@ describeFullStores((open) => {
     ]);
   });
 
+  test('a period can be named by its row', async () => {
+    const { gate, clock } = await open({ limits: { tokens } });
+    await gate.charge({ id: 'a' }, { cost: 50 });
+    clock.set('2027-02-03T00:00:00Z');
+    const [row] = await collect(gate.list('tokens', { at }));
+    expect(await gate.adjust('tokens', 'a', -5, { at: row })).toEqual({ ...row, used: 45 });
+    for (const other of [{ reset: at }, { start: at }]) {
+      const adjusting = gate.adjust('tokens', 'a', -5, { at: { ...row, ...other } });
+      await expect(adjusting).rejects.toThrow("limit 'tokens' has no such period for 'a'");
+    }
+  });
+
+  test('of the calls that pass one revision, only the first is made', async () => {
+    const { gate } = await open({ limits: { tokens } });
+    await gate.charge({ id: 'a' }, { cost: 50 });
+    const revision = await gate.revision('tokens', 'a');
+    const adjust = (once) => gate.adjust('tokens', 'a', -5, { revision, once });
+    const results = await Promise.all(
+      ['x', 'y'].map((once) =>
+        adjust(once).then(
+          () => once,
+          ({ code }) => code,
+        ),
+      ),
+    );
+    expect(results.filter((it) => it === 'QUOTAGATE_CONFLICT')).toHaveLength(1);
+    expect(await adjust(results.sort()[1])).toMatchObject({ used: 45, repeated: true });
+    expect(await gate.revision('tokens', { id: 'a' })).toBe(revision + 1);
+  });
+
   test('added usage is overage by the limit of its own period, and never past the cap', async () => {
     const { gate, clock } = await open({ ...byPlan, overrides: true });
     const add = async (who, amount, more?) => books(await gate.adjust('tokens', who, amount, more));

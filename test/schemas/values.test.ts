@@ -256,7 +256,7 @@ test.each([
 test.each([
   [{ optionalBody: 1 }, {}, /schema.optionalBody must be true or false/],
   [{ unknownFields: 'strip' }, {}, /schema.unknownFields must be one of 'refuse', 'allow'/],
-  [{ otherTypes: { 'text/csv': string } }, {}, /must be true, as it is not JSON/],
+  [{ otherTypes: { 'text/csv': string } }, {}, /must be true or false, as it is not JSON/],
   [{}, { formats: { a: '^a$' } }, /formats.a must be a RegExp/],
   [{}, { formats: { a: async () => false } }, /not async/],
 ])('a wrong setting throws (%#)', (schema, options, message) => {

@@ -184,6 +184,19 @@ test("a chain spends its 'local' limits, and the store splits what was settled p
   expect(await figures(witness, { id: 'known' })).toEqual({ monthly: 250, credits: 7 });
 });
 
+test('what an outage admits past a chain that starts with grants goes to the allowance', async () => {
+  const packs = { grants: () => [], key, spillTo: 'monthly' };
+  const { witness, fail, recover, charge } = await start({
+    packs,
+    monthly: { ...monthly, limit: 100 },
+  });
+  await witness.charge({ id: 'unseen' }, { cost: 100 });
+  await fail();
+  expect(await charge('unseen', 30)).toBe(200);
+  await recover();
+  expect(await figures(witness, { id: 'unseen' })).toEqual({ packs: 0, monthly: 130 });
+});
+
 test('holds go on through an outage, and the store ends with those that are still open', async () => {
   const { gate, witness, fail, recover } = await start({ monthly: { ...monthly, limit: 1000 } });
   const reserve = (one, amount) => one.charge({ id: 'known' }, { reserve: { monthly: amount } });

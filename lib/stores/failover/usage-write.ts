@@ -7,6 +7,7 @@ import {
   type CounterChain,
   type Window,
 } from '../../counters/counter';
+import { LIFETIME_MS } from '../../counters/period';
 import type { ChargeResult } from '../store';
 import type { LocalFallback } from './local-fallback';
 import type { Change, Outcome, PendingWrite } from './pending-write';
@@ -135,8 +136,8 @@ export class UsageWrite implements PendingWrite {
   }
 
   /**
-   * A chain is asked to split the cost within its limits. If it cannot, the later counters get the room
-   * that they have, and the rest stays on the first. So an outage leaves no debt on a caller's credits.
+   * A chain is asked to split the cost within its limits. If it cannot, the counters get the room
+   * that they have, and the rest goes to the first that resets. So an outage leaves no debt on credits.
    */
   private charges(): Counter[] {
     const { chain, wanted, refusedAt } = this;
@@ -151,9 +152,13 @@ export class UsageWrite implements PendingWrite {
       left -= share;
       return share;
     });
-    shares[0] += left;
+    const allowance = Math.max(
+      0,
+      chain.findIndex(({ window }) => window.endMs < LIFETIME_MS),
+    );
+    shares[allowance] += left;
     return chain.map((counter, i) => {
-      const limit = i > 0 && shares[i] > 0 ? counter.limit : Infinity;
+      const limit = i !== allowance && shares[i] > 0 ? counter.limit : Infinity;
       return { ...asking(counter, shares[i], limit), spills: false };
     });
   }

@@ -186,3 +186,7 @@ quotagate({ limit: 1, per: 'minutes' });
 quotagate({ ...one, maxbody: 1 });
 // @ts-expect-error: `req` is not `any`
 quotagate({ ...one, key: (req) => req.nothing });
+
+// The methods of this limiter have other options than those of the rest.
+declare const mongo: RateLimiterMongo;
+flexibleStore(mongo);
