@@ -7,12 +7,22 @@ import tseslint from 'typescript-eslint';
 
 /** Each folder of lib/ may import only from those after it. */
 const layers = [
-  ...['dashboard', 'openapi', 'reports', 'gate', 'routes', 'stages', 'http', 'charging', 'schemas'],
-  ...['lockout', 'limiter', 'stores', 'counters', 'support'],
+  ...['dashboard', 'openapi', 'reports', 'gate', 'operator', 'routes', 'stages', 'http'],
+  ...[
+    'charging',
+    'addresses',
+    'schemas',
+    'lockout',
+    'limiter',
+    'access',
+    'stores',
+    'counters',
+    'support',
+  ],
 ];
 
 /** These take plain data, and may not so much as name a request. */
-const withoutRequests = ['lockout', 'limiter', 'stores', 'counters'];
+const withoutRequests = ['lockout', 'limiter', 'access', 'stores', 'counters'];
 const requestModules = {
   regex: '^((node:)?http[s2]?|express|connect)$|/support/(callback|middleware)$',
   message: 'Requests stay in lib/charging and above. Pass plain data.',

@@ -11,11 +11,11 @@ export type {
   LimitRef,
   UsageOptions,
 } from './gate/gate';
-export type { ListOptions, UsageRow } from './gate/listing';
-export type { AdjustedRow, AdjustOptions } from './gate/adjust';
-export type { CopyOptions, CopyResult } from './gate/copy';
-export type { OverrideCondition, OverrideOptions } from './gate/override';
-export type { ResetOptions } from './gate/reset';
+export type { ListOptions, UsageRow } from './operator/listing';
+export type { AdjustedRow, AdjustOptions } from './operator/adjust';
+export type { CopyOptions, CopyResult } from './operator/copy';
+export type { OverrideCondition, OverrideOptions } from './operator/override';
+export type { ResetOptions } from './operator/reset';
 export type { RouteSettings } from './gate/route-settings';
 
 export { limitBody } from './stages/limit-body';
@@ -29,13 +29,13 @@ export type { Lockout } from './stages/lockout';
 export type { LockStatus } from './lockout/lock';
 export type { LockoutOptions } from './stages/lockout-options';
 
-export { clientAddress, type AddressOptions } from './charging/address';
-export { addressFromHeader, fromAddresses } from './http/address-ranges';
+export { clientAddress, type AddressOptions } from './addresses/client-address';
+export { addressFromHeader, fromAddresses } from './addresses/ranges';
 export { inputOf, type Input } from './http/input';
 export { refuse } from './http/refuse';
 export { serverOptions } from './http/server-options';
 export { quotaOf, refund, settle, usageOf } from './http/request-usage';
-export type { HeaderOptions } from './charging/header-format';
+export type { HeaderOptions } from './charging/header-options';
 export type { Middleware, Stage } from './support/middleware';
 
 export type { Cost, TrueCosts } from './charging/cost';
@@ -54,7 +54,7 @@ export type {
   RetryableError,
   Store,
 } from './stores/store';
-export type { UnwrittenUsage } from './stores/failover/usage-write';
+export type { UnwrittenUsage } from './access/failover/usage-write';
 
 export type { Instant } from './counters/instant';
 export type { Duration } from './counters/period';

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import type { RefusalReason, Refusal } from '../support/refusal';
 import { after, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
 import { callSafely } from '../support/errors';
-import { checkCallbacks } from '../support/options';
 import { forCallback, type FrameworkRequest, type Next } from '../support/middleware';
+import { checkCallbacks } from '../support/options';
+import type { RefusalReason, Refusal } from '../support/refusal';
 
 /** How refusals are put to the caller. */
 export interface RefusalOptions {

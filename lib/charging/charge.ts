@@ -1,10 +1,10 @@
+import { secondsUntil } from '../counters/period';
 import { asksNothing, sum, type Chain } from '../limiter/chain';
 import { deniedResult, type Decision, type Denial } from '../limiter/decision';
-import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import { leftInChain } from '../limiter/denial';
-import { secondsUntil } from '../counters/period';
-import type { WaitOptions } from '../limiter/waiting';
+import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import { hasUsage, isQuota, shownOf } from '../limiter/usage';
+import type { WaitOptions } from '../limiter/waiting';
 import { after, all, attempt, isPromise, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { warnOfCallback } from '../support/errors';

@@ -1,9 +1,10 @@
+import { assertStoreSupports } from '../access/assert-supports';
+import type { StoreAccess } from '../access/store-access';
+import { WHEN_STORE_FAILS } from '../access/store-options';
+import type { Addresses } from '../addresses/client-address';
 import type { OutagePolicy } from '../counters/counter';
 import { DAY_MS, type Period } from '../counters/period';
 import type { Limit, LimitInput } from '../limiter/limit';
-import { assertStoreSupports } from '../stores/assert-supports';
-import type { StoreAccess } from '../stores/store-access';
-import { WHEN_STORE_FAILS } from '../stores/store-options';
 import { optionError, show } from '../support/errors';
 import {
   assertOption,
@@ -14,7 +15,6 @@ import {
   isRecord,
   isWhole,
 } from '../support/options';
-import type { Addresses } from './address';
 import { withImplied } from './implied-options';
 import { LIMIT_FIELDS, type Amount, type LimitOptions } from './limit-options';
 import { compileWindows, type LimitWindows } from './limit-windows';

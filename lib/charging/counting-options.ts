@@ -1,4 +1,4 @@
-import { STORE_FIELDS, type StoreOptions } from '../stores/store-options';
+import { STORE_FIELDS, type StoreOptions } from '../access/store-options';
 import type { Callback } from '../support/callback';
 import { optionError, show } from '../support/errors';
 import {
@@ -14,8 +14,8 @@ import { Bucket } from './bucket';
 import { checkChains, withChains } from './chains';
 import { compileLimit, type GateLimit, type LimitContext } from './compile-limit';
 import { LIMIT_FIELDS, type LimitFields, type LimitOptions } from './limit-options';
-import type { PlanAnswer } from './plans';
 import type { UpgradeHint } from './limit-refusal';
+import type { PlanAnswer } from './plans';
 
 /** Named limits, or the fields of a single one, which is then named `default`. */
 export type LimitsOptions<LimitName extends string, Plan extends string> =

@@ -1,8 +1,8 @@
-import { STORE_EVENTS, type StoreEvents } from '../stores/store-events';
+import { STORE_EVENTS, type StoreEvents } from '../access/store-events';
+import type { LimitUsage } from '../limiter/usage';
 import type { GateRequest } from '../support/callback';
 import type { Emitter } from '../support/emitter';
 import type { Refusal } from '../support/refusal';
-import type { LimitUsage } from '../limiter/usage';
 
 /** The request, and the counter that an event is about. */
 export interface LimitEvent {

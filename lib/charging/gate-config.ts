@@ -1,15 +1,15 @@
+import { StoreAccess } from '../access/store-access';
+import { addressesFor, type AddressOptions } from '../addresses/client-address';
 import { Limiter } from '../limiter/limiter';
 import { Overrides } from '../limiter/overrides';
 import { Waiting } from '../limiter/waiting';
-import { StoreAccess } from '../stores/store-access';
 import { Emitter } from '../support/emitter';
 import { optionError, show } from '../support/errors';
 import { assertOption } from '../support/options';
-import { addressesFor, type AddressOptions } from './address';
-import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from './build-refusal';
-import { compileFormat, type HeaderFormat, type HeaderOptions } from './header-format';
 import type { Bucket } from './bucket';
+import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from './build-refusal';
 import type { GateLimit, LimitContext } from './compile-limit';
+import { namesWithCost } from './cost';
 import {
   compileBuckets,
   compileLimits,
@@ -17,8 +17,8 @@ import {
   type CountingOptions,
   type LimitsOptions,
 } from './counting-options';
-import { namesWithCost } from './cost';
 import { EVENT_NAMES, type Events } from './events';
+import { compileFormat, type HeaderFormat, type HeaderOptions } from './header-options';
 import type { UpgradeHint } from './limit-refusal';
 import { Plans } from './plans';
 

@@ -1,7 +1,7 @@
+import type { WhenStoreFails } from '../access/store-options';
 import type { AlgorithmName } from '../counters/counter';
 import type { Instant } from '../counters/instant';
 import type { Duration } from '../counters/period';
-import type { WhenStoreFails } from '../stores/store-options';
 import type { MaybePromise } from '../support/async';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import type { Grant } from './grants';

@@ -1,12 +1,12 @@
-import type { RefusalReason } from '../support/refusal';
+import { rfc3339 } from '../counters/instant';
+import { secondsUntil } from '../counters/period';
 import type { Shortage } from '../limiter/decision';
 import type { LimitResult } from '../limiter/limit';
 import { capOf } from '../limiter/usage';
-import { secondsUntil } from '../counters/period';
 import type { GateRequest } from '../support/callback';
+import type { RefusalReason } from '../support/refusal';
 import { MAX_ID_LENGTH } from './lookups';
 import type { Plans } from './plans';
-import { rfc3339 } from '../counters/instant';
 
 /** Text, or a function of the caller's plan and the request that may give none. */
 export type UpgradeHint<Plan extends string = string> =

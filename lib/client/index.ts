@@ -1,9 +1,9 @@
 import { ApiError } from './api-error';
 import { contentOf, type Answer } from './attempt';
 import { callOf, type Call, type CallInit, type CallInput } from './call';
+import { CallSender } from './call-sender';
 import { settingsOf, type ClientOptions } from './client-options';
 import { followRedirects } from './redirects';
-import { CallSender } from './call-sender';
 
 export { ApiError };
 export type { CallInit, CallInput, ClientOptions };

@@ -1,6 +1,6 @@
+import type { Answer } from './attempt';
 import { canResend, isRepeatable, type Call } from './call';
 import { discardBody } from './read-body';
-import type { Answer } from './attempt';
 
 const MAX_REDIRECTS = 20;
 const REDIRECT_STATUSES = [301, 302, 303, 307, 308];

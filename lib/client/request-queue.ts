@@ -1,11 +1,11 @@
 import type { Budget } from './budgets';
 import type { Clock } from './clock';
-import { WaitingList, type Waiting } from './waiting-list';
+import { WaitingList, type QueuedCall } from './waiting-list';
 
 /** With no known budget, how long to wait for an answer before sending another request. */
 const PROBE_GAP_MS = 1000;
 
-export interface QueuedRequest extends Waiting {
+export interface QueuedRequest extends QueuedCall {
   readonly signal: AbortSignal | undefined;
   start(permit: Permit): void;
 }

@@ -1,11 +1,11 @@
-export interface Waiting {
+export interface QueuedCall {
   readonly route: string;
   /** Counts up from the client's first call. A retry keeps its call's, and so its place in line. */
   readonly sequence: number;
 }
 
 /** Requests that have not been sent, oldest first. */
-export class WaitingList<Item extends Waiting> {
+export class WaitingList<Item extends QueuedCall> {
   private items: Item[] = [];
   private readonly countByRoute = new Map<string, number>();
 

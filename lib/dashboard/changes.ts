@@ -4,8 +4,8 @@ import { DAY_MS } from '../counters/period';
 import { exact, partOf } from './format';
 import { actionsFor, NEVER, parseSeen, type Action, type Failure } from './forms';
 import { chosenCount, chosenPeriod, hasEnded, readKey, type LimitState } from './key-state';
-import { problemOf } from './listings';
 import { isAdjustable, type NamedLimit } from './limits';
+import { problemOf } from './listings';
 import { chosenLimit, type View } from './view';
 
 const MAX_NOTE_LENGTH = 200;

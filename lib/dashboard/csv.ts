@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { UsageRow } from '../gate/listing';
+import type { UsageRow } from '../operator/listing';
 import { hasEnded } from './key-state';
 
 const HEADING = 'key,used,limit,overage,start,reset,hash,anonymous,grant,finished';

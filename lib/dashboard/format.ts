@@ -1,6 +1,6 @@
+import type { Override } from '../charging/events';
 import { DAY_MS } from '../counters/period';
 import type { LimitDescription } from '../gate/describe';
-import type { Override } from '../charging/events';
 import type { Count } from './key-state';
 
 const whole = new Intl.NumberFormat('en-US');

@@ -5,8 +5,8 @@ import { parseInstant, rfc3339 } from '../counters/instant';
 import { countName, effectOf, exact, moment, partOf } from './format';
 import { href, html, type Content, type Html } from './html';
 import { chosenCount, hasEnded, type Count, type LimitState } from './key-state';
-import { input, keyText, select, type Field } from './parts';
 import { isAdjustable, isBilled } from './limits';
+import { input, keyText, select, type Field } from './parts';
 import type { View } from './view';
 
 /** Each form's button, and how the answer begins. The first three set that part of an override. */

@@ -13,12 +13,12 @@ import { isAction } from './forms';
 import { keyPage } from './key-page';
 import { HEADERS, sendPage } from './layout';
 import { filterOf, limitPage } from './limit-page';
+import { limitsOf } from './limits';
 import { isStoreDown, Listings, listOptionsOf, problemOf, UNKNOWN } from './listings';
 import { overridesPage } from './overrides-page';
 import { overviewPage } from './overview-page';
 import { messagePage } from './parts';
 import { originProblem, readForm } from './posts';
-import { limitsOf } from './limits';
 import { chosenLimit, type FindCaller, type Page, type View } from './view';
 
 export interface DashboardOptions {

@@ -2,10 +2,10 @@
 import { isIP } from 'node:net';
 import type { Override, OverrideEvent } from '../charging/events';
 import type { Caller } from '../gate/gate';
-import type { UsageRow } from '../gate/listing';
 import type { LimitUsage } from '../limiter/usage';
-import { isStoreDown, type Listing } from './listings';
+import type { UsageRow } from '../operator/listing';
 import type { NamedLimit } from './limits';
+import { isStoreDown, type Listing } from './listings';
 import { chosenLimit, type View } from './view';
 
 /** One count that the store holds: of a period, a grant or a lifetime. */
@@ -148,8 +148,9 @@ export function chosenCount(
   { limit, current, listing }: LimitState,
 ): Count | undefined {
   const period = chosenPeriod(query);
-  if (period)
+  if (period) {
     return listing?.rows.find((it) => it.start === period.start && it.reset === period.reset);
+  }
   if (limit.grants) return current?.find(({ grant }) => grant === query.get('grant'));
   return current && current.length < 2 ? (current[0] ?? { used: 0 }) : undefined;
 }

@@ -1,9 +1,10 @@
 import { parseInstant } from '../counters/instant';
 import { parseDuration, windowStart, type Duration } from '../counters/period';
-import type { UsageRow } from '../gate/listing';
+import type { UsageRow } from '../operator/listing';
 import { exact, moment, month, periodOf, summaryOf } from './format';
 import { html, type Content, type Html } from './html';
 import { hasEnded } from './key-state';
+import type { NamedLimit } from './limits';
 import { listOptionsOf, INCLUDED, MAX_ROWS, type Filter, type Listing } from './listings';
 import { matches } from './matches';
 import {
@@ -21,7 +22,6 @@ import {
   tag,
   type Field,
 } from './parts';
-import type { NamedLimit } from './limits';
 import type { Page, View } from './view';
 
 const UNSEARCHED =

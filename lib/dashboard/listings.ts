@@ -1,7 +1,7 @@
 import { rfc3339 } from '../counters/instant';
 import { windowStart } from '../counters/period';
 import type { Gate } from '../gate/gate';
-import type { ListOptions, UsageRow } from '../gate/listing';
+import type { ListOptions, UsageRow } from '../operator/listing';
 import type { NamedLimit } from './limits';
 
 export const MAX_ROWS = 100;
@@ -20,13 +20,14 @@ export const isStoreDown = (error: unknown): boolean =>
 /** The message of an error of the gate's that a page explains. Throws any other error again. */
 export function problemOf(error: unknown): string {
   const { code, message } = error as Error & { code?: string };
-  if (!/^QUOTAGATE_(NOT_KEPT|BAD_OPTION|TOO_MANY_OVERRIDES|COUNTER_REJECTED)$/.test(code ?? ''))
+  if (!/^QUOTAGATE_(NOT_KEPT|BAD_OPTION|TOO_MANY_OVERRIDES|COUNTER_REJECTED)$/.test(code ?? '')) {
     throw error;
+  }
   return message.replace(/^quotagate: (.)/, (_, first: string) => first.toUpperCase());
 }
 
 /** The gate, as one request finds it. */
-export interface Source {
+export interface GateAccess {
   readonly gate: Gate;
   /** The gate's time. */
   readonly nowMs: number;
@@ -72,7 +73,12 @@ export class Listings {
   }
 
   /** It rejects if the store fails, and a failure is never reused. */
-  async get(source: Source, limit: NamedLimit, filter: Filter, isFresh = false): Promise<Listing> {
+  async get(
+    source: GateAccess,
+    limit: NamedLimit,
+    filter: Filter,
+    isFresh = false,
+  ): Promise<Listing> {
     if (source.isDown) return { ...emptyListing(source), problem: UNKNOWN };
     const id = JSON.stringify([limit.name, filter]);
     const startMs = Date.now();
@@ -97,11 +103,11 @@ export class Listings {
   }
 }
 
-function emptyListing({ nowMs }: Source): Listing {
+function emptyListing({ nowMs }: GateAccess): Listing {
   return { rows: [], totals: { periods: 0, used: 0, overage: 0 }, readAtMs: nowMs };
 }
 
-async function read(source: Source, { target }: NamedLimit, filter: Filter): Promise<Listing> {
+async function read(source: GateAccess, { target }: NamedLimit, filter: Filter): Promise<Listing> {
   const { key, monthMs, like } = filter;
   const listing = emptyListing(source);
   const { totals } = listing;

@@ -4,9 +4,9 @@ import { effectOf, endOf, exact, partOf } from './format';
 import { overridesSeen, postForm, type Failure } from './forms';
 import { href, html, type Html } from './html';
 import { overridesOf, readOverrides } from './key-state';
+import { isBilled, type NamedLimit } from './limits';
 import { MAX_ROWS, UNKNOWN } from './listings';
 import { alert, empty, hint, input, keyLink, messagePage, table, tag } from './parts';
-import { isBilled, type NamedLimit } from './limits';
 import type { Page, View } from './view';
 
 type Row = OverrideEvent<Override>;

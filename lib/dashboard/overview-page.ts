@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { MINUTE_MS, mostRefused, type Minute } from './activity';
 import { exact, summaryOf, timeOfDay } from './format';
 import { href, html, type Content, type Html } from './html';
+import type { NamedLimit } from './limits';
 import { INCLUDED, type Listing } from './listings';
 import {
   bar,
@@ -16,7 +17,6 @@ import {
   usedOfLimit,
 } from './parts';
 import { plot } from './plot';
-import type { NamedLimit } from './limits';
 import type { Page, View } from './view';
 
 const TOP = 5;

@@ -1,4 +1,4 @@
-import type { UsageRow } from '../gate/listing';
+import type { UsageRow } from '../operator/listing';
 import { exact, timeOfDay } from './format';
 import { href, html, type Content, type Html } from './html';
 import type { Count } from './key-state';

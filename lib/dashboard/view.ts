@@ -2,14 +2,14 @@ import type { Caller } from '../gate/gate';
 import type { Activity } from './activity';
 import type { Content } from './html';
 import type { NamedLimit } from './limits';
-import type { Listings, Source } from './listings';
+import type { Listings, GateAccess } from './listings';
 
 /** Gives the object that `gate.usage` takes, or nothing for a key that the app does not know. */
 export type FindCaller = (key: string) => FoundCaller | PromiseLike<FoundCaller>;
 type FoundCaller = Caller | null | undefined;
 
 /** What a page is made from. */
-export interface View extends Source {
+export interface View extends GateAccess {
   readonly caller: FindCaller | undefined;
   readonly activity: Activity;
   readonly listings: Listings;

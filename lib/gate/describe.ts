@@ -1,15 +1,15 @@
-import type { AlgorithmName } from '../counters/counter';
 import { parseMaxWait } from '../charging/bucket-selector';
-import { FAMILIES } from '../charging/header-format';
-import type { Cost } from '../charging/cost';
 import type { GateLimit } from '../charging/compile-limit';
+import type { Cost } from '../charging/cost';
+import { FAMILIES } from '../charging/header-options';
 import { withImplied } from '../charging/implied-options';
-import { DEFAULT_LEASE } from '../charging/limit-windows';
 import type { Amount } from '../charging/limit-options';
+import { DEFAULT_LEASE } from '../charging/limit-windows';
+import type { AlgorithmName } from '../counters/counter';
 import { describeSchemas, type SchemaDescription } from '../schemas/describe-schema';
 import type { KeyRule } from '../stages/lockout-options';
-import type { RouteContext } from './route-stages';
 import { inherit, type CheckedSettings } from './route-settings';
+import type { RouteContext } from './route-stages';
 
 /** A gate's configuration as JSON-safe data. `'varies'` stands for a function of the request. */
 export interface GateDescription {

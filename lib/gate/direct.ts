@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
-import { buildRefusal } from '../charging/build-refusal';
 import { Bucket } from '../charging/bucket';
 import { BucketSelector, type ChargeSettings } from '../charging/bucket-selector';
+import { buildRefusal } from '../charging/build-refusal';
 import { Charge } from '../charging/charge';
 import { trueCostsOf, type TrueCosts } from '../charging/cost';
 import type { GateConfig } from '../charging/gate-config';
@@ -11,12 +11,12 @@ import { hasHistory, notKept, readPast } from '../limiter/history';
 import type { LimitResult } from '../limiter/limit';
 import { usageOfResults } from '../limiter/usage';
 import type { WaitOptions } from '../limiter/waiting';
+import { asRequest, instantOf } from '../operator/arguments';
 import { isThenable, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { codedError } from '../support/errors';
 import { assertOption, checkFields } from '../support/options';
 import type { Refusal } from '../support/refusal';
-import { asRequest, instantOf } from './arguments';
 import type { ChargeOptions, DirectCharge, Gate } from './gate';
 import { UsageNesting } from './usage-nesting';
 

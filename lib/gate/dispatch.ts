@@ -1,8 +1,8 @@
 import { BucketSelector } from '../charging/bucket-selector';
-import type { FrameworkRequest, Middleware } from '../support/middleware';
 import { refuse } from '../http/refuse';
 import { runGate } from '../http/run-gate';
 import { AMBIGUOUS, RouteTable } from '../routes/route-table';
+import type { FrameworkRequest, Middleware } from '../support/middleware';
 import type { RefusalReason } from '../support/refusal';
 import { covers } from './covers';
 import { checkSettings, inherit, type CheckedSettings, type RouteSettings } from './route-settings';

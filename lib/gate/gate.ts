@@ -1,20 +1,20 @@
-import type { Instant } from '../counters/instant';
-import type { TrueCosts } from '../charging/cost';
 import type { ChargeSettings } from '../charging/bucket-selector';
+import type { TrueCosts } from '../charging/cost';
 import type { GateEvents, Listener } from '../charging/events';
 import type { ConfigOptions } from '../charging/gate-config';
 import type { LimitOptions } from '../charging/limit-options';
-import type { Middleware } from '../support/middleware';
+import type { Instant } from '../counters/instant';
 import type { Usage } from '../limiter/usage';
+import type { Caller } from '../operator/arguments';
+import type { LimitRef, OperatorCalls } from '../operator/calls';
 import type { Schemas } from '../schemas/schema';
 import type { Lockout } from '../stages/lockout';
 import type { LockoutOptions } from '../stages/lockout-options';
 import type { SchemaOptions } from '../stages/validate';
+import type { Middleware } from '../support/middleware';
 import type { Refusal } from '../support/refusal';
 import type { Size } from '../support/size';
-import type { Caller } from './arguments';
 import type { GateDescription } from './describe';
-import type { LimitRef, OperatorCalls } from './operator';
 import type { RouteSettings } from './route-settings';
 import type { KnownFields, RouteMiddleware } from './route-types';
 

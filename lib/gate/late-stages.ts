@@ -1,10 +1,10 @@
 import { isSkipped, parseMaxWait } from '../charging/bucket-selector';
-import { valueFor, type Middleware } from '../support/middleware';
 import { releaseWhenOver } from '../http/follow-response';
 import { stateOf, type GateState } from '../http/state';
 import { chargeRequest, passOrRefuse, waitOptionsOf } from '../stages/meter';
 import { after, whenDone, type MaybePromise } from '../support/async';
 import { codedError, show } from '../support/errors';
+import { valueFor, type Middleware } from '../support/middleware';
 import type { CheckedSettings } from './route-settings';
 
 /** Rejects the settings of a `gate.route()` that can no longer take effect. */

@@ -7,21 +7,21 @@ import {
   CONFIG_FIELDS,
   type GateConfig,
 } from '../charging/gate-config';
-import type { Middleware } from '../support/middleware';
 import { runGate } from '../http/run-gate';
+import { operatorCalls } from '../operator/calls';
+import { ping } from '../operator/ping';
 import { DEFAULT_MAX_URL } from '../stages/limit-url';
 import { lockoutStage } from '../stages/lockout';
 import { compileKeyRules } from '../stages/lockout-options';
 import { chargeRequest } from '../stages/meter';
 import { SCHEMA_OPTION_FIELDS, validate } from '../stages/validate';
 import { optionError, show, showAll } from '../support/errors';
+import type { Middleware } from '../support/middleware';
 import { assertOption, checkFields, isRecord, isWhole } from '../support/options';
 import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
 import { directCalls } from './direct';
 import type { CloseOptions, Gate, GateOptions } from './gate';
-import { operatorCalls } from './operator';
-import { ping } from './ping';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
 import { compileRoute, type RouteContext } from './route-stages';
 

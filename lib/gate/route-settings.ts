@@ -1,6 +1,5 @@
-import { parseCap, SCHEMA_CAP, type Cap, type CapOptions } from '../http/body/cap';
 import { CHARGE_FIELDS, type ChargeSettings } from '../charging/bucket-selector';
-import type { Middleware, Stage } from '../support/middleware';
+import { parseCap, SCHEMA_CAP, type Cap, type CapOptions } from '../http/body/cap';
 import { PARTS, type Schemas } from '../schemas/schema';
 import {
   checkSchemas,
@@ -9,6 +8,7 @@ import {
   takesUnreadBody,
 } from '../schemas/schema-settings';
 import { optionError } from '../support/errors';
+import type { Middleware, Stage } from '../support/middleware';
 import { assertOption } from '../support/options';
 
 /** Given at a gate's top level as defaults, in `routes`, or to `gate.route()`. */

@@ -1,7 +1,6 @@
-import type { Cap } from '../http/body/cap';
 import { BucketSelector } from '../charging/bucket-selector';
 import type { GateConfig } from '../charging/gate-config';
-import { chain, type Middleware } from '../support/middleware';
+import type { Cap } from '../http/body/cap';
 import { runGate, type GateStage } from '../http/run-gate';
 import { stateOf, type GateState } from '../http/state';
 import { appStage } from '../stages/app-stage';
@@ -10,6 +9,7 @@ import { limitUrl } from '../stages/limit-url';
 import { chargeRequest } from '../stages/meter';
 import { validate, type ValidateOptions } from '../stages/validate';
 import { withPlace } from '../support/errors';
+import { chain, type Middleware } from '../support/middleware';
 import { chargeAgain, checkInTime } from './late-stages';
 import { inherit, ownChecks, type CheckedSettings } from './route-settings';
 

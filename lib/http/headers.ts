@@ -1,13 +1,14 @@
+import type { HeadersFromUsage } from '../charging/header-options';
 import { rfc3339 } from '../counters/instant';
 import type { Decision } from '../limiter/decision';
 import type { LimitResult } from '../limiter/limit';
 import { isQuota, resets, tighter, usageOfResults } from '../limiter/usage';
 import { attempt } from '../support/async';
 import { warnOfCallback } from '../support/errors';
-import { prepareToExpose } from './cors';
-import { headerNames, type HeadersFromUsage } from '../charging/header-format';
-import { draft6Headers, ietfItems } from './ietf-headers';
 import { forCallback } from '../support/middleware';
+import { prepareToExpose } from './cors';
+import { headerNames } from './header-names';
+import { draft6Headers, ietfItems } from './ietf-headers';
 import type { GateState, RequestState } from './state';
 
 /** Sets the usage headers from all that is known of the request, across gates. */

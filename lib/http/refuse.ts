@@ -1,13 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { buildRefusal, type RefusalOptions } from '../charging/build-refusal';
+import { reportRefusal } from '../charging/report';
 import { after, attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
+import { callOnce, forCallback, type Next } from '../support/middleware';
 import { assertOption, isWhole } from '../support/options';
 import type { Refusal, RefusalReason } from '../support/refusal';
 import { drainAfterAnswer } from './body/drain';
-import { buildRefusal, type RefusalOptions } from '../charging/build-refusal';
-import { reportRefusal } from '../charging/report';
 import { setHeader, writeHeaders } from './headers';
-import { callOnce, forCallback, type Next } from '../support/middleware';
 import { stateOf, type GateState, type RequestState } from './state';
 
 /**

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { trueCostsOf, type TrueCosts } from '../charging/cost';
 import type { LimitResult } from '../limiter/limit';
 import {
   isQuota,
@@ -9,7 +10,6 @@ import {
   type Usage,
 } from '../limiter/usage';
 import { isPromise, type MaybePromise } from '../support/async';
-import { trueCostsOf, type TrueCosts } from '../charging/cost';
 import { writeHeaders } from './headers';
 import { findState, type GateState, type RequestState } from './state';
 

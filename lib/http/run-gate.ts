@@ -1,9 +1,9 @@
-import { after, asError } from '../support/async';
-import { codedError } from '../support/errors';
 import type { BucketSelector } from '../charging/bucket-selector';
 import type { GateConfig } from '../charging/gate-config';
-import { writeHeaders } from './headers';
+import { after, asError } from '../support/async';
+import { codedError } from '../support/errors';
 import type { Middleware, Next } from '../support/middleware';
+import { writeHeaders } from './headers';
 import { makeFree } from './refuse';
 import { stateOf, type GateState, type RequestState } from './state';
 

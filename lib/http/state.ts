@@ -1,12 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Limiter } from '../limiter/limiter';
-import { all, type MaybePromise } from '../support/async';
 import type { Bucket } from '../charging/bucket';
 import type { BucketSelector } from '../charging/bucket-selector';
 import { Charge } from '../charging/charge';
 import type { GateConfig } from '../charging/gate-config';
-import type { HeaderFormat } from '../charging/header-format';
-import type { Part } from '../schemas/schema';
+import type { HeaderFormat } from '../charging/header-options';
+import type { Limiter } from '../limiter/limiter';
+import type { RequestPart } from '../schemas/schema';
+import { all, type MaybePromise } from '../support/async';
 import { NONE } from '../support/lists';
 import { forCallback } from '../support/middleware';
 
@@ -55,7 +55,7 @@ export class RequestState {
   /** The size of a body that a stage has read: the larger of sent and inflated. */
   bodyBytes: number | undefined = undefined;
   /** The parts that have passed a schema, as checked and converted. */
-  input: Partial<Record<Part, unknown>> | undefined = undefined;
+  input: Partial<Record<RequestPart, unknown>> | undefined = undefined;
   /** An upload has passed its cap and is being refused, so no gate may pass the request on. */
   isAborted = false;
   /** The usage headers last written, kept only where another limit of a chain may have to replace them. */

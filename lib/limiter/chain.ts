@@ -1,7 +1,7 @@
+import type { StoreDecision, StoreReading } from '../access/gate-store';
 import { algorithms, stillHeld } from '../counters/algorithms';
 import { handingBack, type Counter } from '../counters/counter';
 import { isWindowless } from '../counters/series';
-import type { StoreDecision, StoreReading } from '../stores/gate-store';
 import { NONE } from '../support/lists';
 import { ceilingOf, counterOf, windowOf } from './counters';
 import { newHolder } from './holder';

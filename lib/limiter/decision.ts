@@ -1,4 +1,4 @@
-import type { StoreDecision } from '../stores/gate-store';
+import type { StoreDecision } from '../access/gate-store';
 import { joined } from '../support/lists';
 import type { Chain } from './chain';
 import type { Limit, LimitResult } from './limit';

@@ -1,4 +1,4 @@
-import type { StoreDecision } from '../stores/gate-store';
+import type { StoreDecision } from '../access/gate-store';
 import { sum, type Chain, type Step } from './chain';
 import { ceilingOf } from './counters';
 import type { Decision, Denial, Shortage } from './decision';

@@ -1,5 +1,5 @@
+import type { StoreAccess } from '../access/store-access';
 import { lengthMs } from '../counters/algorithms';
-import type { StoreAccess } from '../stores/store-access';
 import { after, all, attempt, type MaybePromise } from '../support/async';
 import type { Chain } from './chain';
 

@@ -1,9 +1,9 @@
+import { storeDown, type StoreAccess } from '../access/store-access';
 import { rfc3339 } from '../counters/instant';
 import type { Series } from '../counters/series';
-import { storeDown, type StoreAccess } from '../stores/store-access';
 import { codedError, show } from '../support/errors';
-import type { Limit, LimitInput, LimitResult } from './limit';
 import { counterOf, windowOf } from './counters';
+import type { Limit, LimitInput, LimitResult } from './limit';
 import { resultOf } from './results';
 import { resets } from './usage';
 

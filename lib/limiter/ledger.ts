@@ -1,5 +1,5 @@
+import type { StoreDecision } from '../access/gate-store';
 import { addedBy, type CounterChain, type Tally, type Window } from '../counters/counter';
-import type { StoreDecision } from '../stores/gate-store';
 
 /** What one step of a charge added to one counter. */
 export interface Part {

@@ -1,6 +1,6 @@
+import type { StoreDecision } from '../access/gate-store';
+import type { StoreAccess } from '../access/store-access';
 import type { Counter } from '../counters/counter';
-import type { StoreDecision } from '../stores/gate-store';
-import type { StoreAccess } from '../stores/store-access';
 import { after, all, isPromise, type MaybePromise } from '../support/async';
 import { asksNothing, sum, type Chain, type CostsByLimit, type Step } from './chain';
 import { counterOf, windowOf } from './counters';

@@ -1,6 +1,6 @@
+import { storeDown, type StoreAccess } from '../access/store-access';
 import { rejectionOf } from '../stores/rejection';
 import type { StoredOverrides } from '../stores/store';
-import { storeDown, type StoreAccess } from '../stores/store-access';
 import { after, attempt, isPromise, type MaybePromise } from '../support/async';
 import type { LimitInput } from './limit';
 import {

@@ -1,7 +1,7 @@
 // From the store's answers to each limit's result.
+import type { StoreReading } from '../access/gate-store';
 import { algorithms, usedOf } from '../counters/algorithms';
 import type { Tally, Window } from '../counters/counter';
-import type { StoreReading } from '../stores/gate-store';
 import { capacityOf } from './counters';
 import type { LimitInput, LimitResult } from './limit';
 

@@ -1,7 +1,7 @@
 // One key's override of one limit, and its stored form.
 import { plainKey } from '../counters/counter';
 import { boundedKey } from '../counters/key';
-import type { OverrideChange } from '../stores/store';
+import type { StoredOverrideChange } from '../stores/store';
 import { asciiJson } from '../support/text';
 
 /** In the order in which they apply. */
@@ -42,7 +42,7 @@ export function decodeOverride(text: string): StoredOverride {
  * The parts are also merged into one, which is all that version 0.3 reads. That one ends with the
  * block, or else with the first part to end, so it never outlasts what it stands for.
  */
-export function encodeOverride({ name, key, parts }: StoredOverride): OverrideChange {
+export function encodeOverride({ name, key, parts }: StoredOverride): StoredOverrideChange {
   const blocks = parts.filter(({ block }) => block);
   const untilMs = Math.min(...(blocks.length > 0 ? blocks : parts).map(endOf));
   const stored = Object.assign({ name, key }, ...parts, {

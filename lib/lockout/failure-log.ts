@@ -1,6 +1,6 @@
+import type { GateStore, StoreDecision } from '../access/gate-store';
 import { openCounter, type Counter, type Window } from '../counters/counter';
 import { Series } from '../counters/series';
-import type { GateStore, StoreDecision } from '../stores/gate-store';
 
 /** Keeps a time, and the sum of a few, inside the 32 bits of an SQL counter. */
 const MAX_TICKS = 2 ** 28;

@@ -1,6 +1,6 @@
+import type { GateStore, StoreDecision } from '../access/gate-store';
+import type { StoreAccess } from '../access/store-access';
 import { apart, type Counter, type Tally } from '../counters/counter';
-import type { GateStore, StoreDecision } from '../stores/gate-store';
-import type { StoreAccess } from '../stores/store-access';
 import { after, all, isThenable, type MaybePromise } from '../support/async';
 import { joined } from '../support/lists';
 import type { Lock, LockState } from './lock';

@@ -1,10 +1,10 @@
+import { assertStoreSupports } from '../access/assert-supports';
+import type { GateStore } from '../access/gate-store';
+import { storeDown, type StoreAccess } from '../access/store-access';
 import { openCounter, type Counter } from '../counters/counter';
 import { rfc3339 } from '../counters/instant';
 import { secondsUntil } from '../counters/period';
 import { Series } from '../counters/series';
-import { assertStoreSupports } from '../stores/assert-supports';
-import type { GateStore } from '../stores/gate-store';
-import { storeDown, type StoreAccess } from '../stores/store-access';
 import type { MaybePromise } from '../support/async';
 import { FailureLog } from './failure-log';
 import { RecentWindows } from './recent-windows';

@@ -8,7 +8,7 @@ import type { Draft, Located, OpenApiDocument } from './document';
 export const JSON_TYPE = 'application/json';
 
 /** A media type of a request body. It has no draft if its bodies are only measured. */
-export interface Content {
+export interface BodyType {
   /** In lower case, with no parameters. */
   readonly type: string;
   /** Such as `; version=2`. The charset is left out, since it does not change the schema. */
@@ -18,11 +18,11 @@ export interface Content {
   readonly isUncheckable?: boolean;
 }
 
-export function contentsOf(body: Located | undefined, api: OpenApiDocument): Content[] {
+export function contentsOf(body: Located | undefined, api: OpenApiDocument): BodyType[] {
   const content = body && api.child(body, 'content');
   if (content === undefined) return [];
   const types = Object.keys(content.source).map(essenceOf);
-  return Object.keys(content.source).flatMap((written): Content[] => {
+  return Object.keys(content.source).flatMap((written): BodyType[] => {
     const type = essenceOf(written);
     const media = api.child(content, written);
     const hasSchema = media?.source.schema !== undefined;
@@ -34,7 +34,7 @@ export function contentsOf(body: Located | undefined, api: OpenApiDocument): Con
     if (hasSchema && type === FORM_TYPE) return [{ type, parameters, draft: formOf(media, api) }];
 
     const isUncheckable = hasSchema && !isForAnyBytes(media, api);
-    const contents: Content[] = [{ type, parameters: '', isUncheckable }];
+    const contents: BodyType[] = [{ type, parameters: '', isUncheckable }];
     if (!hasSchema || !/^(\*|application)\/\*$/.test(type)) return contents;
     // A range's schema also holds for the JSON and the forms that the range takes.
     const draft = api.schemaOf(media);
@@ -59,7 +59,7 @@ function isForAnyBytes(media: Located, api: OpenApiDocument): boolean {
 
 /** Beside a checked type, these would avoid the schema. Each is `false` unless `unchecked` has it. */
 export function uncheckableTypes(
-  contents: readonly Content[],
+  contents: readonly BodyType[],
   unchecked: readonly string[],
 ): Record<string, boolean> {
   if (!contents.some(({ draft }) => draft?.nodes.length)) return {};

@@ -4,7 +4,7 @@ import { optionError, showAll, warn } from '../support/errors';
 import { assertOption, checkChoice, checkFields } from '../support/options';
 import { OpenApiDocument } from './document';
 import { settingsOf } from './extension';
-import { operationsIn, type Attempt, type Operation } from './operations';
+import { operationsIn, type TryOperation, type Operation } from './operations';
 import { inMatchingOrder, routesOf, type Route } from './paths';
 import { schemasOf } from './request';
 
@@ -43,7 +43,7 @@ export function routesFrom<LimitName extends string = never, Bucket extends stri
 
   const faults = new Map<string, string>();
   const unusedExceptions = new Set(except);
-  const attempt: Attempt = (name, work) => {
+  const attempt: TryOperation = (name, work) => {
     unusedExceptions.delete(name);
     try {
       return except.includes(name) ? undefined : work();

@@ -15,7 +15,7 @@ export interface Operation {
 }
 
 /** Does an operation's work, unless it is left out. If that fails, notes why and gives nothing. */
-export type Attempt = <T>(name: string, work: () => T) => T | undefined;
+export type TryOperation = <T>(name: string, work: () => T) => T | undefined;
 
 const METHOD_FIELDS = [
   'get',
@@ -29,7 +29,7 @@ const METHOD_FIELDS = [
   'query',
 ];
 
-export function operationsIn(api: OpenApiDocument, attempt: Attempt): Operation[] {
+export function operationsIn(api: OpenApiDocument, attempt: TryOperation): Operation[] {
   const paths = attempt('#/paths', () => api.child(api.root, 'paths'));
   if (paths === undefined) return [];
   return Object.keys(paths.source)

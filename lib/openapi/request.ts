@@ -2,7 +2,7 @@ import { errorAt } from '../schemas/json/pointer';
 import { essenceOf, FORM_TYPE, isJsonType } from '../schemas/media-types';
 import type { Schema, Schemas } from '../schemas/schema';
 import { show, showAll } from '../support/errors';
-import { contentsOf, formOf, JSON_TYPE, uncheckableTypes, type Content } from './content';
+import { contentsOf, formOf, JSON_TYPE, uncheckableTypes, type BodyType } from './content';
 import type { Draft, Located, OpenApiDocument } from './document';
 import type { Operation } from './operations';
 import { namesInPath } from './paths';
@@ -68,7 +68,7 @@ export function schemasOf(
  * Where a type's parameters tell its schemas apart, each has an entry. The type alone then takes
  * what any of them does, unless it has a schema of its own.
  */
-function draftsByType(contents: readonly Content[]): Map<string, (Draft | undefined)[]> {
+function draftsByType(contents: readonly BodyType[]): Map<string, (Draft | undefined)[]> {
   const drafts = new Map<string, (Draft | undefined)[]>();
   for (const { type, parameters, draft } of contents) {
     const alike = contents.filter((other) => other.type === type);

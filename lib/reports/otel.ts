@@ -1,6 +1,6 @@
 import { metrics, type MeterProvider, type ObservableCallback } from '@opentelemetry/api';
-import type { Gate } from '../gate/gate';
 import type { GateEvents, Listener } from '../charging/events';
+import type { Gate } from '../gate/gate';
 import { checkFields } from '../support/options';
 import { decisionCountsFor } from './decision-counts';
 

@@ -1,5 +1,5 @@
 import type { GateDescription, LimitDescription } from '../gate/describe';
-import { headerNames } from '../charging/header-format';
+import { headerNames } from '../http/header-names';
 import { code, section, table } from './markdown';
 
 /** A row that is shown only if the API can send it. */

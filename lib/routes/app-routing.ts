@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { stepsFor, type Step } from './express-stack';
 import type { FrameworkRequest } from '../support/middleware';
+import { stepsFor, type MatchedLayer } from './express-stack';
 import { VALUE } from './pattern';
 
 /** A value in a route's path: `:name`, `*name`, and Express 4's `:name(pattern)` and `*`. */
@@ -16,7 +16,7 @@ export type IsGate = (handle: object) => boolean;
  * A `neighbour` is a path close to an entry's that only a catch-all would take.
  */
 export class AppRouting {
-  private readonly steps: Step[];
+  private readonly steps: MatchedLayer[];
 
   constructor(
     private readonly req: FrameworkRequest,
@@ -79,17 +79,17 @@ export class AppRouting {
       : undefined;
   }
 
-  private get route(): Step | undefined {
+  private get route(): MatchedLayer | undefined {
     return this.routeOf(this.steps, `${this.path}/${VALUE}/${VALUE}`);
   }
 
   /** The first route among `steps` that does not also take `neighbour`. */
-  private routeOf(steps: Step[], neighbour: string): Step | undefined {
+  private routeOf(steps: MatchedLayer[], neighbour: string): MatchedLayer | undefined {
     const catchAlls = stepsFor(this.req, neighbour);
     return steps.find((step) => step.isOperation && !meets(catchAlls, step));
   }
 }
 
-function meets(steps: Step[], { layer }: Step): boolean {
+function meets(steps: MatchedLayer[], { layer }: MatchedLayer): boolean {
   return steps.some((step) => step.layer === layer);
 }

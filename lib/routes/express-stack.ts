@@ -28,7 +28,7 @@ interface Handler {
 }
 
 /** A layer that a request would meet. */
-export interface Step {
+export interface MatchedLayer {
   readonly layer: Layer;
   /** Whether it is a route, or is mounted at a path. */
   readonly hasPath: boolean;
@@ -43,9 +43,9 @@ export interface Step {
  * The routes and middleware that Express would offer a request with this whole path, in order.
  * None is run. A mounted app or a wrapped router is one step, and Connect has no steps.
  */
-export function stepsFor(req: FrameworkRequest, wholePath: string): Step[] {
+export function stepsFor(req: FrameworkRequest, wholePath: string): MatchedLayer[] {
   const method = req.method?.toLowerCase() ?? '';
-  const walk = (stack: Layer[], path: string): Step[] =>
+  const walk = (stack: Layer[], path: string): MatchedLayer[] =>
     stack.flatMap((layer) => {
       const result = layer.match(path);
       const methods = layer.route?.methods;

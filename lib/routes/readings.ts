@@ -13,7 +13,7 @@ import {
 } from './spelling';
 
 /** The entry that one way of reading a path gives. `undefined` stands for the gate's defaults. */
-export type Reading<T> = Match<T> | undefined;
+export type PathReading<T> = Match<T> | undefined;
 
 /** What a route table needs to know about its gate. `undefined` stands for the defaults. */
 export interface TableOwner<T> {
@@ -33,8 +33,8 @@ export interface TableOwner<T> {
  */
 export class Readings<T> {
   /** The router's own reading comes first. */
-  all: Reading<T>[] = [];
-  private readonly routed: Reading<T>;
+  all: PathReading<T>[] = [];
+  private readonly routed: PathReading<T>;
   private readonly isSpeltAsKey: boolean;
   private routing: AppRouting | undefined;
 
@@ -80,7 +80,7 @@ export class Readings<T> {
   }
 
   private addFile(file: RequestPath): void {
-    const [match, ...others]: Reading<T>[] = this.lookUpInOrder(file).counted;
+    const [match, ...others]: PathReading<T>[] = this.lookUpInOrder(file).counted;
     if (hasParentSegment(this.path.whole)) {
       // It may leave the mount, and then only the whole path tells.
       const outside = file.base === '' ? [] : this.lookUp(file).filter(({ base }) => base === '');
@@ -109,7 +109,7 @@ export class Readings<T> {
     for (const file of files) {
       for (const name of namesOf(file).filter(({ whole }) => whole !== path.whole)) {
         for (const match of this.lookUpInOrder(name).counted) {
-          const isSame = (it: Reading<T>): boolean =>
+          const isSame = (it: PathReading<T>): boolean =>
             it?.entry.key === match.entry.key && it.base === match.base;
           if (this.all.every(isSame)) continue;
           // The first match wins, so `/login` is an exception to a later `/*page` by any name.

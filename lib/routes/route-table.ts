@@ -1,6 +1,6 @@
 import type { FrameworkRequest } from '../support/middleware';
 import { Entries } from './entries';
-import { Readings, type Reading, type TableOwner } from './readings';
+import { Readings, type PathReading, type TableOwner } from './readings';
 import { pathOf, type RequestPath } from './request-path';
 import { hasParentSegment, isPlain } from './spelling';
 
@@ -18,14 +18,14 @@ export class RouteTable<T> {
     this.entries.add(key, value);
   }
 
-  find(req: FrameworkRequest): Reading<T> | typeof AMBIGUOUS {
+  find(req: FrameworkRequest): PathReading<T> | typeof AMBIGUOUS {
     const path = pathOf(req);
     if (path === undefined) return AMBIGUOUS;
     return this.findExact(Reflect.get(req, 'method'), path) ?? this.findStrictest(req, path);
   }
 
   /** Most requests spell a key as it is written, and imply no file name. They have one reading. */
-  private findExact(method: string | undefined, path: RequestPath): Reading<T> {
+  private findExact(method: string | undefined, path: RequestPath): PathReading<T> {
     const { base, relative, whole } = path;
     const mayHaveOtherNames = this.entries.hasHtmlKeys || /(\/|\/index|\.html?)$/i.test(whole);
     if (!isPlain(whole) || mayHaveOtherNames) return undefined;
@@ -34,7 +34,10 @@ export class RouteTable<T> {
     return mayLackExtension && !match?.entry.pattern.namesLastSegment ? undefined : match;
   }
 
-  private findStrictest(req: FrameworkRequest, path: RequestPath): Reading<T> | typeof AMBIGUOUS {
+  private findStrictest(
+    req: FrameworkRequest,
+    path: RequestPath,
+  ): PathReading<T> | typeof AMBIGUOUS {
     const { all } = new Readings(this.entries, this.owner, req, Reflect.get(req, 'method'), path);
     if (all.length === 1) return all[0];
     // A callback that prices a wildcard's value would see another file than the one that is sent.
@@ -45,7 +48,7 @@ export class RouteTable<T> {
     return index === -1 ? AMBIGUOUS : all[index];
   }
 
-  private covers(a: Reading<T>, b: Reading<T>): boolean {
+  private covers(a: PathReading<T>, b: PathReading<T>): boolean {
     return a?.entry.value === b?.entry.value || this.owner.covers(a?.entry.value, b?.entry.value);
   }
 }

@@ -1,10 +1,10 @@
-import type { RefusalDetails, RefusalReason } from '../support/refusal';
 import { asError } from '../support/async';
 import { optionError } from '../support/errors';
 import { assertOption, isRecord } from '../support/options';
+import type { RefusalDetails, RefusalReason } from '../support/refusal';
 import { withinDepth } from './depth';
 import { isStandard } from './schema';
-import type { Check, CheckOptions, Part, Problem, Schema, Source } from './schema';
+import type { Check, CheckOptions, RequestPart, Problem, Schema, Source } from './schema';
 import { compileStandard } from './standard';
 
 interface Compiled extends CheckOptions {
@@ -56,13 +56,13 @@ function compileAfresh(
   }
 }
 
-export function validationFailed(part: Part, problem: Problem): RefusalReason {
+export function validationFailed(part: RequestPart, problem: Problem): RefusalReason {
   const details = detailsOf(part, problem);
   const message = `${details.field === '' ? part : `${part}.${details.field}`}: ${problem.message}`;
   return { status: 422, error: 'validation_failed', message, details };
 }
 
-export function detailsOf(part: Part, { path, rule, limit }: Problem): RefusalDetails {
+export function detailsOf(part: RequestPart, { path, rule, limit }: Problem): RefusalDetails {
   const field = path.map(String).join('.');
   return limit === undefined ? { in: part, field, rule } : { in: part, field, rule, limit };
 }

@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { isRecord } from '../support/options';
-import { isStandard, PARTS, type Part, type Schema, type Schemas } from './schema';
+import { isStandard, PARTS, type RequestPart, type Schema, type Schemas } from './schema';
 import { takenTypes } from './schema-settings';
 
 /** Schemas that share objects, or hold themselves, have no bound of their own as JSON. */
@@ -11,7 +11,7 @@ const TOO_LARGE = { $comment: 'This schema is too large to show.' };
  * JSON Schemas. A Standard Schema that cannot give one appears as `{ vendor }`. One from an OpenAPI
  * document comes without its definitions: each `$ref` points into that document.
  */
-export type SchemaDescription = { [Name in Part]?: unknown } & {
+export type SchemaDescription = { [Name in RequestPart]?: unknown } & {
   optionalBody?: boolean;
   unknownFields?: 'refuse' | 'allow';
   /** The media types that are taken besides `body`'s. */

@@ -5,9 +5,9 @@ import type { MaybePromise } from '../support/async';
 export type Schema = StandardSchemaV1 | object | boolean;
 
 export const PARTS = ['params', 'query', 'headers', 'body'] as const;
-export type Part = (typeof PARTS)[number];
+export type RequestPart = (typeof PARTS)[number];
 /** What a value was sent as: a part of the request, where `body` is JSON; or a URL-encoded form. */
-export type Source = Part | 'form';
+export type Source = RequestPart | 'form';
 
 /** What each part of a request must look like. */
 export interface Schemas {

@@ -1,9 +1,9 @@
 import { beforeAnswer } from '../http/before-answer';
 import { writeHeaders } from '../http/headers';
-import { callOnce, isJump, type Middleware } from '../support/middleware';
 import { makeFree } from '../http/refuse';
 import { stateOf, type GateState } from '../http/state';
 import type { MaybePromise } from '../support/async';
+import { callOnce, isJump, type Middleware } from '../support/middleware';
 
 /** Runs one of the app's `stages` inside a gate. Whatever it turns away is free. */
 export function appStage(stage: Middleware): Middleware {

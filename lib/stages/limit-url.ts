@@ -1,8 +1,8 @@
 import parseUrl from 'parseurl';
-import { overSize } from '../http/body/reasons';
-import type { FrameworkRequest, Middleware } from '../support/middleware';
-import { refuse } from '../http/refuse';
 import { REFUSAL_FIELDS, refusalOptionsOf, type RefusalOptions } from '../charging/build-refusal';
+import { overSize } from '../http/body/reasons';
+import { refuse } from '../http/refuse';
+import type { FrameworkRequest, Middleware } from '../support/middleware';
 import { checkFields } from '../support/options';
 import { parseSize, type Size } from '../support/size';
 

@@ -1,5 +1,5 @@
-import { parseDuration, type Duration } from '../counters/period';
 import type { KeyAnswer } from '../charging/keys';
+import { parseDuration, type Duration } from '../counters/period';
 import type { LockSettings } from '../lockout/lock';
 import type { Callback, GateRequest, GateResponse } from '../support/callback';
 import { show } from '../support/errors';

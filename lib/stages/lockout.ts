@@ -1,20 +1,20 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { beforeAnswer } from '../http/before-answer';
-import { callOnce, forCallback, type Middleware, type Next } from '../support/middleware';
-import type { Addresses } from '../charging/address';
+import type { Addresses } from '../addresses/client-address';
 import type { GateConfig } from '../charging/gate-config';
+import { callerOf, keyOf, withAuthHint } from '../charging/keys';
+import { locked, rateLimited, unavailable } from '../charging/limit-refusal';
+import { boundedKey } from '../counters/key';
+import { beforeAnswer } from '../http/before-answer';
 import { makeFree, sendRefusal } from '../http/refuse';
 import { stateOf } from '../http/state';
-import { boundedKey } from '../counters/key';
-import { callerOf, keyOf, withAuthHint } from '../charging/keys';
 import { Lock, type LockState, type LockStatus } from '../lockout/lock';
 import { LockGroup, type Attempt } from '../lockout/lock-group';
-import { locked, rateLimited, unavailable } from '../charging/limit-refusal';
-import type { RefusalReason } from '../support/refusal';
 import { after, all, attempt, type MaybePromise } from '../support/async';
 import type { GateResponse } from '../support/callback';
 import { codedError, show, warnOfCallback } from '../support/errors';
+import { callOnce, forCallback, type Middleware, type Next } from '../support/middleware';
 import { checkChoice, assertOption } from '../support/options';
+import type { RefusalReason } from '../support/refusal';
 import type { KeyRule, LockoutOptions } from './lockout-options';
 
 /** Middleware that locks keys out after repeated failures of the handlers behind it. */

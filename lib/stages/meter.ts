@@ -1,16 +1,16 @@
-import { BucketSelector, CHARGE_FIELDS, type ChargeSettings } from '../charging/bucket-selector';
 import type { Bucket } from '../charging/bucket';
+import { BucketSelector, CHARGE_FIELDS, type ChargeSettings } from '../charging/bucket-selector';
 import type { Charge } from '../charging/charge';
 import { compileConfig, CONFIG_FIELDS, type ConfigOptions } from '../charging/gate-config';
 import { followResponse } from '../http/follow-response';
-import { callOnce, type Middleware, type Next } from '../support/middleware';
 import { makeFree, sendRefusal } from '../http/refuse';
 import { runGate, type GateStage } from '../http/run-gate';
 import type { GateState, RequestState } from '../http/state';
 import { whenClosed } from '../http/when-closed';
-import { after, asError, isPromise, type MaybePromise } from '../support/async';
-import { checkFields } from '../support/options';
 import type { WaitOptions } from '../limiter/waiting';
+import { after, asError, isPromise, type MaybePromise } from '../support/async';
+import { callOnce, type Middleware, type Next } from '../support/middleware';
+import { checkFields } from '../support/options';
 
 const MAX_WAITING_FOR_KEY = 100;
 

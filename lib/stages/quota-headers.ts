@@ -1,7 +1,7 @@
-import { compileFormat, type HeaderOptions } from '../charging/header-format';
+import { compileFormat, type HeaderOptions } from '../charging/header-options';
 import { writeHeaders } from '../http/headers';
-import type { Middleware } from '../support/middleware';
 import { stateOf } from '../http/state';
+import type { Middleware } from '../support/middleware';
 import { checkFields } from '../support/options';
 
 /**

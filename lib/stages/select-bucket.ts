@@ -1,7 +1,7 @@
 import type { BucketChoice } from '../charging/bucket-selector';
-import { valueFor, type Middleware } from '../support/middleware';
 import { stateOf } from '../http/state';
 import { whenDone } from '../support/async';
+import { valueFor, type Middleware } from '../support/middleware';
 import { assertOption } from '../support/options';
 
 /** Says which bucket the next gate or `meter` is to charge. */

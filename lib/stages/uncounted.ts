@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { beforeAnswer } from '../http/before-answer';
-import { callOnce, isJump, type Middleware, type Next } from '../support/middleware';
-import { stateOf } from '../http/state';
 import { refundAndReport } from '../http/request-usage';
+import { stateOf } from '../http/state';
 import { after, type MaybePromise } from '../support/async';
 import type { GateRequest, GateResponse } from '../support/callback';
+import { callOnce, isJump, type Middleware, type Next } from '../support/middleware';
 import { assertOption } from '../support/options';
 
 /**

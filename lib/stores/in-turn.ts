@@ -1,5 +1,5 @@
 import { algorithms } from '../counters/algorithms';
-import type { Reading } from '../counters/charge';
+import type { Reading } from '../counters/charge-rules';
 import type { Counter } from '../counters/counter';
 import { rejectionOf } from './rejection';
 import { allResumable, isRetryable, repeatable, resumable, retryable } from './retry';

@@ -1,5 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { applyCharge, applyRefund, planCharge, readingOf, type Reading } from '../counters/charge';
+import {
+  applyCharge,
+  applyRefund,
+  planCharge,
+  readingOf,
+  type Reading,
+} from '../counters/charge-rules';
 import type { AlgorithmName, Counter, Tally } from '../counters/counter';
 import { withWindowBefore, type Stored } from '../counters/stored';
 import { checkChoice, checkFields, checkPositive } from '../support/options';
@@ -8,12 +14,12 @@ import {
   type ChargeResult,
   type ListedCounter,
   type ListQuery,
-  type OverrideChange,
+  type StoredOverrideChange,
   type InternalStore,
   type Store,
   type StoredOverrides,
 } from './store';
-import { TallyTable, type Page, type TableState } from './tally-table';
+import { TallyTable, type WindowCounters, type TableState } from './tally-table';
 
 /**
  * One page of a listing looks at this many counters, or ends sooner with this many found. With few
@@ -47,7 +53,7 @@ export class MemoryStore implements InternalStore {
   readonly algorithms: readonly AlgorithmName[] = ['sliding', 'token-bucket', 'concurrent'];
 
   /** By gate, and then by id. */
-  private readonly overrides = new Map<string, Map<string, OverrideChange>>();
+  private readonly overrides = new Map<string, Map<string, StoredOverrideChange>>();
   private overridesVersion = 0;
 
   constructor(
@@ -100,8 +106,8 @@ export class MemoryStore implements InternalStore {
     }
   }
 
-  writeOverride(gate: string, change: OverrideChange, nowMs: number): boolean {
-    const overrides = this.overrides.get(gate) ?? new Map<string, OverrideChange>();
+  writeOverride(gate: string, change: StoredOverrideChange, nowMs: number): boolean {
+    const overrides = this.overrides.get(gate) ?? new Map<string, StoredOverrideChange>();
     this.overrides.set(gate, overrides);
     overrides.delete(change.id);
     if (overrides.size >= MAX_OVERRIDES) {
@@ -186,7 +192,7 @@ export class MemoryStore implements InternalStore {
 function listPage(
   entries: Iterable<[string, Stored]>,
   windowId: string,
-  { periods }: Page,
+  { periods }: WindowCounters,
   { least, key: wanted }: ListQuery,
   rows: ListedCounter[],
 ): boolean {

@@ -3,7 +3,7 @@ import { BatchQueue, type Outcomes } from './batch-queue';
 import type { ChargeResult, RefundResult, Store } from './store';
 
 /** One call of a store's four methods, as data that can wait in a queue. */
-export interface Operation {
+export interface StoreOperation {
   readonly kind: 'charge' | 'refund' | 'read' | 'reset';
   readonly counters: readonly Counter[];
   readonly nowMs: number;
@@ -12,12 +12,12 @@ export interface Operation {
 /** What any kind of operation gives. Each kind's caller reads only its own fields. */
 export type OperationResult = ChargeResult & RefundResult;
 
-export type OperationQueue = BatchQueue<Operation, OperationResult>;
+export type OperationQueue = BatchQueue<StoreOperation, OperationResult>;
 
 /** Keeps any one script or transaction from holding its server up. */
 const MAX_COUNTERS = 256;
 
-export function operationQueue<Item extends Pick<Operation, 'counters'> = Operation>(
+export function operationQueue<Item extends Pick<StoreOperation, 'counters'> = StoreOperation>(
   send: (operations: readonly Item[]) => Promise<Outcomes<OperationResult>>,
   maxHoldMs: number,
 ): BatchQueue<Item, OperationResult> {
@@ -26,7 +26,7 @@ export function operationQueue<Item extends Pick<Operation, 'counters'> = Operat
 }
 
 /** A store's four methods, each of which joins `queue`. */
-export function methodsOf(queue: Pick<OperationQueue, 'add'>): Pick<Store, Operation['kind']> {
+export function methodsOf(queue: Pick<OperationQueue, 'add'>): Pick<Store, StoreOperation['kind']> {
   return {
     charge: (counters, nowMs) => queue.add({ kind: 'charge', counters, nowMs }),
     refund: (counters, nowMs) => queue.add({ kind: 'refund', counters, nowMs }),

@@ -1,4 +1,4 @@
-import type { Reading } from '../counters/charge';
+import type { Reading } from '../counters/charge-rules';
 import type { AlgorithmName, Counter, PeriodRecord, Tally } from '../counters/counter';
 import type { MaybePromise } from '../support/async';
 
@@ -85,7 +85,7 @@ export interface InternalStore extends Store {
 
   /**
    * `read`, with each counter's reserved room and period record. A store that has this method also
-   * follows a counter's `spills`, `hold` and `period`, by the rules in counters/charge.ts. Other
+   * follows a counter's `spills`, `hold` and `period`, by the rules in counters/charge-rules.ts. Other
    * stores are never given those fields.
    */
   inspect?(counters: readonly Counter[], nowMs: number): MaybePromise<Reading>;
@@ -97,7 +97,7 @@ export interface InternalStore extends Store {
   list?(query: ListQuery, nowMs: number): AsyncIterable<readonly ListedCounter[]>;
 
   /** Sets or removes one override. Gives false, and changes nothing, if there is no room for it. */
-  writeOverride?(gate: string, change: OverrideChange, nowMs: number): MaybePromise<boolean>;
+  writeOverride?(gate: string, change: StoredOverrideChange, nowMs: number): MaybePromise<boolean>;
 
   /** A gate's overrides. `texts` may be left out if `version` is the one that the gate knows. */
   readOverrides?(
@@ -154,7 +154,7 @@ export interface ListedCounter {
 /** The most overrides that one gate may have in force. */
 export const MAX_OVERRIDES = 10_000;
 
-export interface OverrideChange {
+export interface StoredOverrideChange {
   /** Printable ASCII without spaces. */
   readonly id: string;
   /** JSON in ASCII, or `undefined` to remove the override. */

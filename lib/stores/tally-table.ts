@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { CounterState } from '../counters/charge';
+import type { CounterState } from '../counters/charge-rules';
 import {
   digest,
   GRACE_MS,
@@ -18,7 +18,7 @@ const MIN_SHARED_COUNTERS = 65_536;
 const SEARCH_LENGTH = 32;
 
 /** The counters of one window. Empty ones are not kept. */
-export interface Page {
+export interface WindowCounters {
   /** By the caller's key. */
   readonly own: Map<string, Stored>;
   /** Those of the callers who found `own` full. */
@@ -41,7 +41,7 @@ export interface TableState extends CounterState {
  * expires, so there are no timers and nothing to walk through at a window's end.
  */
 export class TallyTable {
-  private readonly pages = new Map<string, Page>();
+  private readonly pages = new Map<string, WindowCounters>();
   private nextExpiryMs = Infinity;
   /** Secret, so that nobody can choose whose counter to share. */
   private seed: string | undefined;
@@ -123,7 +123,10 @@ export class TallyTable {
   }
 
   /** The pages of the windows whose ids, with the colon after them, start with one of `prefixes`. */
-  pagesUnder(prefixes: readonly string[], nowMs: number): [windowId: string, page: Page][] {
+  pagesUnder(
+    prefixes: readonly string[],
+    nowMs: number,
+  ): [windowId: string, page: WindowCounters][] {
     this.dropExpired(nowMs);
     return [...this.pages].filter(([id]) => prefixes.some((it) => `${id}:`.startsWith(it)));
   }
@@ -149,7 +152,7 @@ export class TallyTable {
     stored: Stored,
     sharedName: string | undefined,
     nowMs: number,
-  ): Page | undefined {
+  ): WindowCounters | undefined {
     if (stored === undefined) {
       const page = this.pages.get(window.id);
       return void (sharedName ? page?.shared?.delete(sharedName) : page?.own.delete(key));
@@ -163,13 +166,13 @@ export class TallyTable {
     return page;
   }
 
-  private page(id: string, nowMs: number): Page | undefined {
+  private page(id: string, nowMs: number): WindowCounters | undefined {
     if (nowMs >= this.nextExpiryMs) this.dropExpired(nowMs);
     return this.pages.get(id);
   }
 
   /** The page, made if need be, which will last until `expiresMs` at least. */
-  private keep(id: string, expiresMs: number): Page {
+  private keep(id: string, expiresMs: number): WindowCounters {
     let page = this.pages.get(id);
     if (page === undefined) {
       page = {
@@ -199,7 +202,7 @@ function isEmpty(stored: Stored, window: Window, nowMs: number): boolean {
 }
 
 /** Looks at the next `count` counters, and drops those that were empty by `byMs`. */
-function dropEmpty(page: Page, window: Window, byMs: number, count: number): void {
+function dropEmpty(page: WindowCounters, window: Window, byMs: number, count: number): void {
   page.cursor ??= page.own.entries();
   for (let left = Math.min(count, page.own.size); left > 0; left--) {
     let next = page.cursor.next();

@@ -1,4 +1,4 @@
-import type { Reading } from '../counters/charge';
+import type { Reading } from '../counters/charge-rules';
 import type { AlgorithmName, Counter } from '../counters/counter';
 import type { ChargeResult } from '../stores/store';
 import { expectEqual, type Checks, type Fixture } from './fixture';

@@ -1,6 +1,6 @@
 // Seeded traffic from two gates that share a distant store, on fake timers.
 import { quotagate } from 'quotagate';
-import { unreliableStore } from '../stores/unreliable-store';
+import { unreliableStore } from '../support/unreliable-store';
 import { figures } from '../support/full-stores';
 
 // Failover pauses between its probes with this module, which the fake timers leave out.

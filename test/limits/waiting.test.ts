@@ -1,6 +1,6 @@
 import express from 'express';
 import { memoryStore, quotagate } from 'quotagate';
-import { unreliableStore } from '../stores/unreliable-store';
+import { unreliableStore } from '../support/unreliable-store';
 import { describeFullStores, figures } from '../support/full-stores';
 import { frameworks, later, rawRequest, send, serve, tally, until } from '../support/http';
 import { runRecipe } from '../support/recipes';

@@ -1,6 +1,6 @@
 import { memoryStore } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
-import { unreliableStore } from '../stores/unreliable-store';
+import { unreliableStore } from '../support/unreliable-store';
 import { collect, describeFullStores, figures, gateInMemory } from '../support/full-stores';
 import { until } from '../support/http';
 

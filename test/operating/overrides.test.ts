@@ -1,7 +1,7 @@
 import express from 'express';
 import { memoryStore } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
-import { unreliableStore } from '../stores/unreliable-store';
+import { unreliableStore } from '../support/unreliable-store';
 import { collect, describeFullStores, figures, gateInMemory } from '../support/full-stores';
 import { serve, statuses, until } from '../support/http';
 

@@ -13,7 +13,7 @@ import {
   tally,
   until,
 } from '../support/http';
-import { unreliableStore } from '../stores/unreliable-store';
+import { unreliableStore } from '../support/unreliable-store';
 import { connect, describeStores, patient } from '../support/shared';
 
 const settings = {

@@ -8,7 +8,7 @@ import { clockAt, later, listen, until } from '../support/http';
 import { mapBackend } from '../support/map-backend';
 import { runRecipe } from '../support/recipes';
 import { connect, describeStores, patient, startProxy } from '../support/shared';
-import { unreliableBackend } from './unreliable-backend';
+import { unreliableBackend } from '../support/unreliable-backend';
 
 const storeOn = (backend): any => rowStore(backend);
 

@@ -1,9 +1,9 @@
-import { checkPositive } from '../../support/options';
 import {
   REFUSAL_FIELDS,
   refusalOptionsOf,
   type RefusalOptions,
 } from '../../charging/build-refusal';
+import { checkPositive } from '../../support/options';
 
 export interface BodyOptions extends RefusalOptions {
   /** How long the gate waits for each further 1 KB of a body before a 408, in ms. Default: 10,000. */

@@ -1,12 +1,12 @@
-import { isEmptyObject, isMultipart } from './facts';
-import { STALLED } from './reasons';
-import { JSON_FORMAT } from './formats';
-import { readBody } from './read-body';
 import type { Middleware } from '../../support/middleware';
+import type { RefusalReason } from '../../support/refusal';
 import { refuse } from '../refuse';
 import { stateOf } from '../state';
-import type { RefusalReason } from '../../support/refusal';
 import type { BodyContext } from './body-options';
+import { isEmptyObject, isMultipart } from './facts';
+import { JSON_FORMAT } from './formats';
+import { readBody } from './read-body';
+import { STALLED } from './reasons';
 
 /** Room for `{}` however it is spaced or compressed. */
 const MAX_BYTES = 1024;

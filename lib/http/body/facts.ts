@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import type { Http2ServerRequest, ServerHttp2Stream } from 'node:http2';
 import { essenceOf, FORM_TYPE, isJsonType } from '../../schemas/media-types';
 import { codedError } from '../../support/errors';
-import { hasEntries, isRecord } from '../../support/options';
 import type { FrameworkRequest } from '../../support/middleware';
+import { hasEntries, isRecord } from '../../support/options';
 
 /** The length that the request declares: 0 with no body, and nothing for a body of unknown length. */
 export function declaredBytes(req: IncomingMessage): number | undefined {

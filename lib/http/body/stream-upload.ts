@@ -1,13 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { declaredBytes, http2StreamOf, isStream } from './facts';
-import { overSize } from './reasons';
-import { MAX_DRAIN_BYTES } from './drain';
+import { codedError } from '../../support/errors';
 import { callOnce, type Middleware, type Next } from '../../support/middleware';
+import type { RefusalReason } from '../../support/refusal';
 import { refuse, sendRefusal } from '../refuse';
 import { stateOf } from '../state';
-import type { RefusalReason } from '../../support/refusal';
-import { codedError } from '../../support/errors';
 import type { BodyContext } from './body-options';
+import { MAX_DRAIN_BYTES } from './drain';
+import { declaredBytes, http2StreamOf, isStream } from './facts';
+import { overSize } from './reasons';
 
 export function uploadTooLarge(maxBytes: number): RefusalReason {
   return overSize(413, 'payload_too_large', 'The upload', maxBytes);

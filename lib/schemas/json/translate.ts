@@ -9,8 +9,8 @@ import {
   type Node,
   type Test,
 } from './node';
-import { unevaluatedTests } from './unevaluated';
 import type { Tests } from './tests';
+import { unevaluatedTests } from './unevaluated';
 import { splitRules } from './value-tests';
 import { spendOnReading } from './work';
 

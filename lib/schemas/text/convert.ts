@@ -4,8 +4,8 @@ import { isNested, KIND, kindOf, NESTED } from '../json/kinds';
 import type { Validators } from '../json/validators';
 import { Stop } from '../json/work';
 import type { Source } from '../schema';
-import { scalarsIn } from './scalars';
 import { kindsAskedBy, type Place } from './place';
+import { scalarsIn } from './scalars';
 import { collectionsIn, cookiesIn, withoutPrefix, type Style } from './styles';
 
 export type Fields = Record<string, unknown>;

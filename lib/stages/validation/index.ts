@@ -7,7 +7,7 @@ import type { Checked, Formats, Schema, Schemas, Source } from '../../schemas/sc
 import { whenDone } from '../../support/async';
 import { chain, type Middleware } from '../../support/middleware';
 import type { RefusalDetails, RefusalReason } from '../../support/refusal';
-import { bodyStep, type Judge, type Step } from './body-step';
+import { bodyStep, type Judge, type PartCheck } from './body-check';
 import { READ, TEXT_PARTS, WRITE } from './parts';
 
 /** The work of `validate`, for options that have been checked. */
@@ -44,7 +44,7 @@ export function validationStage(
     };
   }
 
-  const steps = TEXT_PARTS.flatMap((part): Step[] => {
+  const steps = TEXT_PARTS.flatMap((part): PartCheck[] => {
     if (schemas[part] === undefined) return [];
     const [judge, read] = [judgeOf(schemas[part], part, `schema.${part}`), READ[part]];
     return [(state, done, fail) => judge(...read(state.req), state, done, fail)];
@@ -53,7 +53,7 @@ export function validationStage(
   if (body) steps.push(body);
 
   const stageOf =
-    (step: Step): Middleware =>
+    (step: PartCheck): Middleware =>
     (req, res, next) =>
       step(
         stateOf(req, res),
@@ -64,7 +64,7 @@ export function validationStage(
 }
 
 /** One step that goes on after a 422, and lists the problems of every part in the first refusal. */
-function collectingErrors(steps: readonly Step[]): Step {
+function collectingErrors(steps: readonly PartCheck[]): PartCheck {
   return (state, done, fail) => {
     const runFrom = (index: number, first?: RefusalReason): void => {
       if (index === steps.length) return done(first);

@@ -1,9 +1,9 @@
 import { parse as parseQuery } from 'node:querystring';
 import parseUrl from 'parseurl';
-import type { Part } from '../../schemas/schema';
-import type { FrameworkRequest } from '../../support/middleware';
 import { keepChecked } from '../../http/body/keep-checked';
 import type { RequestState } from '../../http/state';
+import type { RequestPart } from '../../schemas/schema';
+import type { FrameworkRequest } from '../../support/middleware';
 
 export const TEXT_PARTS = ['params', 'query', 'headers'] as const;
 
@@ -25,7 +25,7 @@ const HTTP_HEADER =
   /^(accept|content-|if-|x-forwarded-|(authorization|connection|cookie|forwarded|host|origin|range|transfer-encoding)$)/;
 
 /** Each puts a checked part where the handler looks for it. */
-export const WRITE: Record<Part, (state: RequestState, value: object) => void> = {
+export const WRITE: Record<RequestPart, (state: RequestState, value: object) => void> = {
   params: ({ req }, value) => Reflect.set(req, 'params', value),
   // Express 5's `req.query` is a getter, so it cannot simply be assigned.
   query: ({ req }, value) =>

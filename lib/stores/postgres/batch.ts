@@ -3,14 +3,14 @@ import { RECEIPT_LIFE_MS, type Receipt } from '../receipts';
 import { decideWithReceipts, receiptsToRead, type Results } from '../sql/batch';
 import type { FoundRow, Row } from '../sql/row';
 import { Rows } from '../sql/rows';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import type { Query } from './database';
-import type { Statements } from './sql';
+import type { PostgresStatements } from './sql';
 
 /** Answers a batch of reads, with no lock. */
 export async function readBatch(
-  calls: readonly Call[],
-  sql: Statements,
+  calls: readonly TableCall[],
+  sql: PostgresStatements,
   query: Query,
 ): Promise<Results> {
   const rows = new Rows(calls);
@@ -28,8 +28,8 @@ export class WriteBatch {
   private readonly receipts: Map<string, number>;
 
   constructor(
-    private readonly calls: readonly Call[],
-    private readonly sql: Statements,
+    private readonly calls: readonly TableCall[],
+    private readonly sql: PostgresStatements,
     private readonly query: Query,
   ) {
     this.rows = new Rows(calls);

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Pool, type PoolClient, type PoolConfig, type QueryArrayResult } from 'pg';
 import { asError } from '../../support/async';
 import { isLockTimeout, isLoginFailure, isMissingTable, LoginError } from './errors';
-import type { Statements } from './sql';
+import type { PostgresStatements } from './sql';
 
 /** After this long without an answer, a connection is given up for dead. */
 const DEAD_AFTER_MS = 5000;
@@ -40,7 +40,7 @@ export class Database {
 
   constructor(
     config: PoolConfig,
-    private readonly sql: Statements,
+    private readonly sql: PostgresStatements,
   ) {
     const stream = (...args: []): Duplex => this.track(config.stream?.(...args) ?? new Socket());
     this.config = { ...DEFAULTS, ...config, stream };

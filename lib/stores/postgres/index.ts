@@ -3,12 +3,12 @@ import { checkFields } from '../../support/options';
 import { changesCounters, operationQueue } from '../operation';
 import { drain, sqlMethods } from '../sql/methods';
 import { Sweeper } from '../sql/sweeper';
-import { DEFAULT_TABLE, type Call, type Table } from '../sql/table';
+import { DEFAULT_TABLE, type TableCall, type Table } from '../sql/table';
 import type { Store } from '../store';
 import { configOf } from './config';
 import { Database } from './database';
 import { LockedRows } from './locked-rows';
-import { IS_LIVE, Statements } from './sql';
+import { IS_LIVE, PostgresStatements } from './sql';
 import { Transactions } from './transactions';
 
 export interface PostgresStoreOptions {
@@ -35,7 +35,7 @@ export function postgresStore(
     return (await database.session((query) => query(sql.deleteExpired(most)))).changed;
   });
   // One transaction at a time keeps calls in order, and lets each take all that came meanwhile.
-  const queue = operationQueue<Call>(async (calls) => {
+  const queue = operationQueue<TableCall>(async (calls) => {
     const outcomes = await transactions.send(calls);
     if (changesCounters(calls)) sweeper.sweepIfDue();
     return outcomes;
@@ -69,7 +69,7 @@ export function postgresSchema(options: PostgresStoreOptions = {}): string {
   return statementsFor(options, "postgresSchema's options").schema();
 }
 
-function statementsFor(options: PostgresStoreOptions, where: string): Statements {
+function statementsFor(options: PostgresStoreOptions, where: string): PostgresStatements {
   checkFields(options, ['table'], where);
-  return new Statements(options.table ?? DEFAULT_TABLE);
+  return new PostgresStatements(options.table ?? DEFAULT_TABLE);
 }

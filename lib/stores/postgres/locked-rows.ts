@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { busyRejection } from '../rejection';
 import { Rows } from '../sql/rows';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import type { Query } from './database';
 import { isLockTimeout } from './errors';
-import type { Statements } from './sql';
+import type { PostgresStatements } from './sql';
 
 /** How long a call waits for a locked row. It outlasts the locks of a frozen process. */
 const MAX_WAIT_MS = 3500;
@@ -33,13 +33,13 @@ export class LockedRows {
   /** Shared, so that waiting calls keep their order. */
   private pause: Promise<void> | undefined;
 
-  constructor(private readonly sql: Statements) {}
+  constructor(private readonly sql: PostgresStatements) {}
 
   /**
    * Notes which rows of a batch are locked, after the batch has waited too long for one. Gives
    * whether its receipt is among them.
    */
-  async find(calls: readonly Call[], receiptName: string, query: Query): Promise<boolean> {
+  async find(calls: readonly TableCall[], receiptName: string, query: Query): Promise<boolean> {
     const owners = await this.ownersOf([receiptName, ...idsOf(calls)], query);
     const nowMs = performance.now();
     for (const [id, owner] of owners) {
@@ -53,7 +53,7 @@ export class LockedRows {
   }
 
   /** A `busy` rejection for each call that needs a row which is still locked. */
-  async rejectionsOf(calls: readonly Call[], query: Query): Promise<(Error | undefined)[]> {
+  async rejectionsOf(calls: readonly TableCall[], query: Query): Promise<(Error | undefined)[]> {
     const ids = calls.map((call) => idsOf([call]));
     await this.lookAgain(new Set(ids.flat()), query);
     return ids.map((ofCall) => {
@@ -128,6 +128,6 @@ export class LockedRows {
 }
 
 /** The rows that the calls may write. */
-function idsOf(calls: readonly Call[]): string[] {
+function idsOf(calls: readonly TableCall[]): string[] {
   return new Rows(calls).all.filter(({ isWritable }) => isWritable).map(({ id }) => id);
 }

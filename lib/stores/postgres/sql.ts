@@ -34,7 +34,7 @@ export type RowLock = Pick<Row, 'id' | 'costs' | 'lifeMs'>;
  * The statements on one table. Values go in as escaped literals, because only the simple protocol
  * sends several statements in one round trip, and it leaves nothing behind on a pooled session.
  */
-export class Statements {
+export class PostgresStatements {
   readonly table: string;
   private readonly index: string;
 

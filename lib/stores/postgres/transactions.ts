@@ -5,12 +5,12 @@ import { accessRejection } from '../rejection';
 import { retryable } from '../retry';
 import { receiptExpired, type Batch, type Results } from '../sql/batch';
 import type { FoundRow } from '../sql/row';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import { readBatch, WriteBatch } from './batch';
 import type { Database, Query } from './database';
 import { isDenial, isLockTimeout } from './errors';
 import type { LockedRows } from './locked-rows';
-import type { Statements } from './sql';
+import type { PostgresStatements } from './sql';
 
 /**
  * How long a silent process keeps its locks. The first is well within the others' timeout. The
@@ -46,11 +46,11 @@ export class Transactions {
 
   constructor(
     private readonly database: Database,
-    private readonly sql: Statements,
+    private readonly sql: PostgresStatements,
     private readonly lockedRows: LockedRows,
   ) {}
 
-  send(calls: readonly Call[]): Promise<Results> {
+  send(calls: readonly TableCall[]): Promise<Results> {
     if (changesCounters(calls)) return this.write({ calls });
     return this.read((query) => readBatch(calls, this.sql, this.counting(query)));
   }

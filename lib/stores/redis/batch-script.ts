@@ -312,7 +312,7 @@ local function addToOther(term, key, kind, amount)
   end
 end`;
 
-/** `planCharge` in counters/charge.ts. Other kinds of operation use it to check and read their keys. */
+/** `planCharge` in counters/charge-rules.ts. Other kinds of operation use it to check and read their keys. */
 const PLAN = `
 -- By a counter's position in its operation, if it is in a chain or has a hold: what it gains, the
 -- weight that the request is to hold, the weight that it holds now, and the weight that others hold.
@@ -356,7 +356,7 @@ local function plan(kind, at, size)
   return overflowing and OVERFLOW or DONE, overflowing
 end`;
 
-/** `applyCharge`, `applyRefund` and `readingOf` in counters/charge.ts. */
+/** `applyCharge`, `applyRefund` and `readingOf` in counters/charge-rules.ts. */
 const APPLY = `
 local reply, replied = ${ROOM_FOR_8}, 1
 reply[1] = ARGV[1]

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import { assertOption } from '../../support/options';
-import type { Call, RunScript } from './script';
+import type { ScriptCall, RunScript } from './script';
 
 type Reply = Promise<unknown>;
 
@@ -49,7 +49,7 @@ export function adapt(client: RedisClient): ClientAdapter {
 
 const ignore = (): void => {};
 
-const textOf = (command: string, { script }: Call): string =>
+const textOf = (command: string, { script }: ScriptCall): string =>
   command === 'eval' ? script.source : script.sha;
 
 interface IoRedisOptions {

@@ -1,4 +1,4 @@
-import type { Connection } from './connection';
+import type { RedisConnection } from './connection';
 import { DO_NOTHING } from './script';
 import { slotOf } from './tags';
 
@@ -16,7 +16,7 @@ export class ClusterNodes {
   private readonly pings = new Map<string | undefined, Promise<unknown>>();
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: RedisConnection,
     private readonly prefix: string,
   ) {}
 
@@ -25,7 +25,7 @@ export class ClusterNodes {
   }
 
   /** The connection, as one tag's queue uses it. */
-  connectionFor(tag: number): Pick<Connection, 'run'> {
+  connectionFor(tag: number): Pick<RedisConnection, 'run'> {
     return { run: (call, isNew) => this.watch(tag, this.connection.run(call, isNew)) };
   }
 

@@ -12,14 +12,14 @@ import {
   isUnwritable,
 } from './errors';
 import { ReconnectingClient } from './reconnecting-client';
-import type { Call } from './script';
+import type { ScriptCall } from './script';
 
 /** A slot that is moving between nodes takes no script whose keys are not all on one of them. */
 const MIGRATION_TRIES = 10;
 const MIGRATION_GAP_MS = 20;
 
 /** Runs one store's scripts. None is sent until the server has shown that it lets this app count. */
-export class Connection {
+export class RedisConnection {
   /** What the client puts before each key. It is known once any script has run. */
   keyPrefix = '';
   private hasAccess = false;
@@ -35,12 +35,12 @@ export class Connection {
   }
 
   /** @param isNew The server may lack the script, which would cost a second round trip. */
-  run(call: Call, isNew = false): Promise<unknown> {
+  run(call: ScriptCall, isNew = false): Promise<unknown> {
     if (this.hasAccess) return this.send(call, isNew);
     return this.awaitAccess(call.keys[0]).then(() => this.send(call, isNew));
   }
 
-  private send(call: Call, isNew: boolean, tries = 1): Promise<unknown> {
+  private send(call: ScriptCall, isNew: boolean, tries = 1): Promise<unknown> {
     return this.sender.run(isNew ? 'eval' : 'evalsha', call, async (error: unknown) => {
       // Any server may lose its scripts at any time.
       if (isScriptMissing(error) && !isNew) return this.send(call, true, tries);

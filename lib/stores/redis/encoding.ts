@@ -9,10 +9,10 @@ import {
 } from '../../counters/counter';
 import { encodePeriod, PERIOD_SUFFIX } from '../../counters/period-record';
 import { withWindowBefore } from '../../counters/stored';
-import type { Operation } from '../operation';
+import type { StoreOperation } from '../operation';
 import { receiptToCheck, type Receipt } from '../receipts';
 import { BATCH, KINDS, PLAIN_BATCH } from './batch-script';
-import type { Call } from './script';
+import type { ScriptCall } from './script';
 
 /** The short form is answered with an integer, and some clients round those that come near 2^53. */
 const MAX_LONE_LIMIT = 2 ** 52;
@@ -47,11 +47,11 @@ interface WindowKeys {
 
 /** @param number The batch's number, or 0 if it only reads. */
 export function encode(
-  operations: readonly Operation[],
+  operations: readonly StoreOperation[],
   prefix: string,
   receipt: Receipt,
   number: number,
-): Call {
+): ScriptCall {
   const confirmed = number === 0 ? '0' : `${receipt.number}`;
   const { kind, counters, nowMs } = operations[0];
   if (operations.length === 1 && kind === 'charge' && counters.length === 1) {
@@ -99,7 +99,7 @@ class BatchEncoder {
     this.keys = [receiptName];
   }
 
-  add({ kind, counters: given, nowMs }: Operation): void {
+  add({ kind, counters: given, nowMs }: StoreOperation): void {
     const counters = kind === 'reset' ? given.flatMap(withWindowBefore) : given;
     const operation = { kind, counters, nowMs };
     this.operations += `${this.operations && ','}${KINDS[kind]},${counters.length}`;
@@ -145,7 +145,11 @@ class BatchEncoder {
     return position;
   }
 
-  private termPosition(own: WindowKeys, { kind, counters, nowMs }: Operation, i: number): number {
+  private termPosition(
+    own: WindowKeys,
+    { kind, counters, nowMs }: StoreOperation,
+    i: number,
+  ): number {
     const { last } = own;
     const counter = counters[i];
     const chained = isChained(counters, i);
@@ -183,7 +187,7 @@ export function hasReceipt({ receipt, window }: Counter): boolean {
   return receipt !== undefined && window.algorithm !== 'concurrent';
 }
 
-function onlyReads({ cost, limit }: Counter, kind: Operation['kind']): boolean {
+function onlyReads({ cost, limit }: Counter, kind: StoreOperation['kind']): boolean {
   return kind === 'read' || (kind === 'charge' && cost === 0 && limit === Infinity);
 }
 

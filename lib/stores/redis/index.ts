@@ -2,10 +2,10 @@ import { checkFields, assertOption } from '../../support/options';
 import type { InternalStore, Store } from '../store';
 import { adapt, type RedisClient } from './clients';
 import { ClusterNodes } from './cluster-nodes';
-import { Connection } from './connection';
-import { LossWarnings } from './loss-warnings';
+import { RedisConnection } from './connection';
 import { LayoutFinder } from './layout';
 import { list } from './listing';
+import { LossWarnings } from './loss-warnings';
 import { readOverrides, writeOverride } from './overrides';
 import { script, textsOf } from './script';
 import { partitionOf } from './tags';
@@ -32,7 +32,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions = {})
     'free of braces',
     prefix,
   );
-  const connection = new Connection(adapt(client));
+  const connection = new RedisConnection(adapt(client));
   const nodes = connection.client.isCluster ? new ClusterNodes(connection, prefix) : undefined;
   const layout = new LayoutFinder(connection, prefix, nodes);
   const warnings = new LossWarnings();

@@ -3,14 +3,14 @@ import { rejectionOf } from '../rejection';
 import { retryable } from '../retry';
 import { clusterMethods } from './cluster';
 import type { ClusterNodes } from './cluster-nodes';
-import type { Connection } from './connection';
+import type { RedisConnection } from './connection';
 import { isCrossSlot } from './errors';
 import { DO_NOTHING } from './script';
 import { scriptQueue, type CounterMethods } from './script-queue';
 
 /** Where a store's keys are: on a cluster they carry hash tags, and on one server they do not. */
 export interface Layout extends CounterMethods {
-  readonly connection: Connection;
+  readonly connection: RedisConnection;
   readonly prefix: string;
   readonly isTagged: boolean;
   /** What comes before an id in the keys of one tag. */
@@ -18,7 +18,7 @@ export interface Layout extends CounterMethods {
 }
 
 function layoutOf(
-  connection: Connection,
+  connection: RedisConnection,
   prefix: string,
   isTagged: boolean,
   nodes?: ClusterNodes,
@@ -30,7 +30,7 @@ function layoutOf(
   return { ...methods, connection, prefix, isTagged, prefixOf };
 }
 
-function serverMethods(connection: Connection, prefix: string): CounterMethods {
+function serverMethods(connection: RedisConnection, prefix: string): CounterMethods {
   const queue = scriptQueue(connection, prefix);
   const { charge, refund, reset } = methodsOf(queue);
   const inspect: CounterMethods['inspect'] = (counters, nowMs) =>
@@ -42,7 +42,7 @@ function serverMethods(connection: Connection, prefix: string): CounterMethods {
  * A plain client may lead to a cluster behind one address, which refuses a script whose keys are in
  * two hash slots. If the client's own `keyPrefix` has a hash tag, all keys share a slot and need none.
  */
-async function findLayout(connection: Connection, prefix: string): Promise<Layout> {
+async function findLayout(connection: RedisConnection, prefix: string): Promise<Layout> {
   const keys = [`${prefix}v1:slot:a`, `${prefix}v1:slot:b`];
   try {
     await connection.run({ script: DO_NOTHING, keys, args: [] }, true);
@@ -60,7 +60,7 @@ export class LayoutFinder {
 
   /** @param nodes Given for a Cluster client, whose layout needs no asking. */
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: RedisConnection,
     private readonly prefix: string,
     nodes: ClusterNodes | undefined,
   ) {

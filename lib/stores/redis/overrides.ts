@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { MAX_OVERRIDES, type OverrideChange, type StoredOverrides } from '../store';
+import { MAX_OVERRIDES, type StoredOverrideChange, type StoredOverrides } from '../store';
 import type { Layout } from './layout';
 import { script, textsOf } from './script';
 import { tagOf } from './tags';
@@ -54,7 +54,7 @@ return { version, redis.call('HVALS', KEYS[2]) }
 export async function writeOverride(
   layout: Layout,
   gate: string,
-  { id, text, untilMs }: OverrideChange,
+  { id, text, untilMs }: StoredOverrideChange,
   nowMs: number,
 ): Promise<boolean> {
   const args = [randomUUID(), `${nowMs}`, id, `${Math.min(untilMs, Number.MAX_SAFE_INTEGER)}`];

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkAccess } from './access';
 import type { ClientAdapter, SpareClient } from './clients';
 import { isDenial, isFromServer, isReplica } from './errors';
-import type { Call } from './script';
+import type { ScriptCall } from './script';
 
 /** A call that is the oldest at two ticks in a row is stuck. This is also the gap between spares. */
 const TICK_MS = 1000;
@@ -12,7 +12,7 @@ const CONNECT_WAIT_MS = 3000;
 /** A call that has had no answer yet. */
 interface Pending {
   readonly command: 'eval' | 'evalsha';
-  readonly call: Call;
+  readonly call: ScriptCall;
   /** The client that it was last sent on, and the reply from there. */
   client?: ClientAdapter;
   reply?: Promise<unknown>;
@@ -67,7 +67,7 @@ export class ReconnectingClient {
   }
 
   /** @param recover Does what a `catch` on the result would, but adds no step to a call that works. */
-  run(command: Pending['command'], call: Call, recover = fail): Promise<unknown> {
+  run(command: Pending['command'], call: ScriptCall, recover = fail): Promise<unknown> {
     this.timer ??= setInterval(() => this.tick(), TICK_MS).unref();
     return new Promise((resolve) => {
       const pending = { command, call, client: undefined, reply: undefined, resolve, recover };

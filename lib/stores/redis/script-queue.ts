@@ -1,10 +1,10 @@
-import type { Reading } from '../../counters/charge';
+import type { Reading } from '../../counters/charge-rules';
 import type { Counter } from '../../counters/counter';
 import type { Outcomes } from '../batch-queue';
 import {
   changesCounters,
   operationQueue,
-  type Operation,
+  type StoreOperation,
   type OperationQueue,
   type OperationResult,
 } from '../operation';
@@ -13,7 +13,7 @@ import { rejectionOf } from '../rejection';
 import { retryable } from '../retry';
 import type { InternalStore } from '../store';
 import { nextBatchNumber, RECEIPT_BEHIND } from './batch-script';
-import type { Connection } from './connection';
+import type { RedisConnection } from './connection';
 import { decode } from './decoding';
 import { encode } from './encoding';
 import type { Script } from './script';
@@ -29,12 +29,15 @@ type Reply = Promise<Outcomes<OperationResult>>;
  * The queue to one hash slot, or to the whole of a single server. Each batch is one numbered call,
  * which the client or the gate can send again without its being counted again.
  */
-export function scriptQueue(connection: Pick<Connection, 'run'>, prefix: string): OperationQueue {
+export function scriptQueue(
+  connection: Pick<RedisConnection, 'run'>,
+  prefix: string,
+): OperationQueue {
   const receipts = new ReceiptPool(prefix);
   let lastNumber = 0;
   const scriptsSent = new Set<Script>();
 
-  function send(operations: readonly Operation[], taken = receipts.take()): Reply {
+  function send(operations: readonly StoreOperation[], taken = receipts.take()): Reply {
     const writes = changesCounters(operations);
     const sentAtMs = performance.now();
     if (writes) lastNumber = nextBatchNumber(lastNumber, sentAtMs);

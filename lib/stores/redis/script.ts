@@ -8,7 +8,7 @@ export interface Script {
   readonly extraCommands: readonly string[];
 }
 
-export interface Call {
+export interface ScriptCall {
   readonly script: Script;
   /** On a cluster, the first key picks the node. */
   readonly keys: string[];
@@ -17,7 +17,7 @@ export interface Call {
   readonly isUnrepeatable?: boolean;
 }
 
-export type RunScript = (command: 'eval' | 'evalsha', call: Call) => Promise<unknown>;
+export type RunScript = (command: 'eval' | 'evalsha', call: ScriptCall) => Promise<unknown>;
 
 export function script(source: string, extraCommands: readonly string[] = []): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex'), extraCommands };

@@ -1,4 +1,4 @@
-import type { Connection } from './connection';
+import type { RedisConnection } from './connection';
 import { script } from './script';
 
 const INFO = script(`
@@ -11,7 +11,7 @@ return type(info) == 'string' and info:match('%c' .. ARGV[2] .. ':(%C*)') or ''
  * services allow INFO, but not CONFIG.
  */
 export async function serverInfo(
-  connection: Connection,
+  connection: RedisConnection,
   key: string,
   section: string,
   field: string,

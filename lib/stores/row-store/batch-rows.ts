@@ -1,7 +1,7 @@
 import { GRACE_MS } from '../../counters/counter';
 import type { FoundRow, Row } from '../sql/row';
 import { Rows } from '../sql/rows';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import { liveRows, valueOf, type CheckedBackend, type RowChange, type StoredRow } from './backend';
 
 /**
@@ -20,7 +20,7 @@ export class BatchRows {
   private readonly nowMs = Date.now();
 
   constructor(
-    calls: readonly Call[],
+    calls: readonly TableCall[],
     private readonly backend: CheckedBackend,
   ) {
     this.rows = new Rows(calls);

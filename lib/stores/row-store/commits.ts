@@ -12,7 +12,7 @@ import {
   type Batch,
   type Results,
 } from '../sql/batch';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import type { CheckedBackend, RowChange } from './backend';
 import { BatchRows } from './batch-rows';
 
@@ -46,7 +46,7 @@ export class Commits {
 
   constructor(private readonly backend: CheckedBackend) {}
 
-  send(calls: readonly Call[]): Promise<Results> {
+  send(calls: readonly TableCall[]): Promise<Results> {
     if (changesCounters(calls)) return this.write({ calls });
     return twice(async () => (await this.read(calls, new Map())).rows.decide());
   }
@@ -117,7 +117,10 @@ export class Commits {
     [batch.results, this.receipt, this.doubt] = [results, receipt, undefined];
   }
 
-  private async read(calls: readonly Call[], receipts: Map<string, number>): Promise<BatchRows> {
+  private async read(
+    calls: readonly TableCall[],
+    receipts: Map<string, number>,
+  ): Promise<BatchRows> {
     const read = new BatchRows(calls, this.backend);
     await read.load(receipts);
     this.replyCount++;

@@ -1,7 +1,7 @@
 import { optionError } from '../../support/errors';
 import { operationQueue } from '../operation';
 import { batchMethods, drain } from '../sql/methods';
-import type { Call } from '../sql/table';
+import type { TableCall } from '../sql/table';
 import type { InternalStore, Store } from '../store';
 import { CheckedBackend, type RowBackend } from './backend';
 import { Commits } from './commits';
@@ -18,7 +18,7 @@ export function rowStore(rowBackend: RowBackend): Store {
   const backend = new CheckedBackend(rowBackend);
   const commits = new Commits(backend);
   // One commit at a time keeps calls in order, and lets each take all that came meanwhile.
-  const queue = operationQueue<Call>((calls) => commits.send(calls), Infinity);
+  const queue = operationQueue<TableCall>((calls) => commits.send(calls), Infinity);
   const store: InternalStore = {
     ...batchMethods(queue),
     list: ({ prefixes }) => listCounters(backend, prefixes),

@@ -3,13 +3,13 @@ import type { Outcomes } from '../batch-queue';
 import type { OperationResult } from '../operation';
 import { receiptToCheck, type Receipt } from '../receipts';
 import type { Rows } from './rows';
-import type { Call } from './table';
+import type { TableCall } from './table';
 
 export type Results = Outcomes<OperationResult>;
 
 /** A batch on its way, through however many attempts. */
 export interface Batch {
-  readonly calls: readonly Call[];
+  readonly calls: readonly TableCall[];
   /** Set once it is known to have been committed. */
   results?: Results;
   /** It may have been committed, and its receipt has expired. So it must not be sent again. */
@@ -21,7 +21,7 @@ export function receiptExpired(): Error {
 }
 
 /** The names of the receipts that the refunds among `calls` bring, each with the number 0. */
-export function receiptsToRead(calls: readonly Call[]): Map<string, number> {
+export function receiptsToRead(calls: readonly TableCall[]): Map<string, number> {
   const refunded = calls.flatMap(({ kind, counters }) => (kind === 'refund' ? counters : []));
   return new Map(refunded.map(receiptToCheck).flatMap((it) => (it ? [[it.name, 0]] : [])));
 }
@@ -32,7 +32,7 @@ export function receiptsToRead(calls: readonly Call[]): Map<string, number> {
  */
 export function decideWithReceipts(
   rows: Rows,
-  calls: readonly Call[],
+  calls: readonly TableCall[],
   own: Receipt,
   stored: ReadonlyMap<string, number>,
 ): Results {

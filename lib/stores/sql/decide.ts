@@ -1,4 +1,4 @@
-// Runs a call on its rows. The rules are in counters/charge.ts: this only moves values in and out.
+// Runs a call on its rows. The rules are in counters/charge-rules.ts: this only moves values in and out.
 import { usedOf } from '../../counters/algorithms';
 import {
   applyCharge,
@@ -6,11 +6,11 @@ import {
   planCharge,
   readingOf,
   type CounterState,
-} from '../../counters/charge';
+} from '../../counters/charge-rules';
 import { GRACE_MS, type Counter } from '../../counters/counter';
 import { decodePeriod, encodePeriod } from '../../counters/period-record';
 import { afterRefusal, expiryMs } from '../../counters/stored';
-import type { Operation, OperationResult } from '../operation';
+import type { StoreOperation, OperationResult } from '../operation';
 import { overflowRejection } from '../rejection';
 import type { LeaseSet } from './lease-set';
 import type { Row } from './row';
@@ -29,7 +29,7 @@ export interface CounterRows {
 export type IsLost = (counter: Counter) => boolean;
 
 export function decide(
-  { kind, nowMs }: Operation,
+  { kind, nowMs }: StoreOperation,
   found: readonly CounterRows[],
   isLost: IsLost | undefined,
 ): OperationResult | Error {

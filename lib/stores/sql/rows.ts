@@ -3,13 +3,13 @@ import { PERIOD_SUFFIX } from '../../counters/period-record';
 import { isWindowless } from '../../counters/series';
 import { withWindowBefore } from '../../counters/stored';
 import type { Outcomes } from '../batch-queue';
-import type { Operation, OperationResult } from '../operation';
+import type { StoreOperation, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
 import { decide, keepWithCount, type CounterRows, type IsLost } from './decide';
 import { LeaseSet, memberId } from './lease-set';
 import { applyOverride, versionId } from './overrides';
 import { Row, type FoundRow } from './row';
-import type { Call, OverrideWrite } from './table';
+import type { TableCall, OverrideWrite } from './table';
 
 /** Within what an entry of a PostgreSQL index can hold, with room for the ids that extend it. */
 const MAX_ID_LENGTH = 2000;
@@ -37,7 +37,7 @@ export class Rows {
   private latestMs = -Infinity;
   private hasAdmitted = false;
 
-  constructor(calls: readonly Call[]) {
+  constructor(calls: readonly TableCall[]) {
     this.steps = calls.map((call) => {
       this.latestMs = Math.max(this.latestMs, call.nowMs);
       return call.kind === 'override' ? this.overrideStep(call) : this.counterStep(call);
@@ -88,7 +88,7 @@ export class Rows {
     return outcomes;
   }
 
-  private counterStep(call: Operation): Step {
+  private counterStep(call: StoreOperation): Step {
     const { kind } = call;
     const counters = kind === 'reset' ? call.counters.flatMap(withWindowBefore) : call.counters;
     const ids = counters.map(counterId);
@@ -102,7 +102,7 @@ export class Rows {
     };
   }
 
-  private rowsOf({ kind, nowMs }: Operation, counter: Counter, id: string): CounterRows {
+  private rowsOf({ kind, nowMs }: StoreOperation, counter: Counter, id: string): CounterRows {
     const { window, cost, hold } = counter;
     const isWrite = kind !== 'read';
     const row = isWrite ? this.locked(id) : this.row(id, false);

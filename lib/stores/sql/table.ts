@@ -1,6 +1,6 @@
 import type { Counter } from '../../counters/counter';
-import type { Operation, OperationResult } from '../operation';
-import type { OverrideChange } from '../store';
+import type { StoreOperation, OperationResult } from '../operation';
+import type { StoredOverrideChange } from '../store';
 
 export const DEFAULT_TABLE = 'quotagate_counters';
 
@@ -11,11 +11,11 @@ export interface OverrideWrite {
   readonly nowMs: number;
   /** The id of the set of the gate's overrides. */
   readonly setId: string;
-  readonly change: OverrideChange;
+  readonly change: StoredOverrideChange;
 }
 
 /** What a batch is made of. */
-export type Call = Operation | OverrideWrite;
+export type TableCall = StoreOperation | OverrideWrite;
 
 /** One database's table, whose columns are `id`, `count`, `state` and `expires_at`. */
 export interface Table {
@@ -28,7 +28,7 @@ export interface Table {
   /** Runs a query that changes nothing, outside any batch. Numbers may come back as text. */
   select(query: string): Promise<unknown[][]>;
   /** Runs a call in the next batch. */
-  add(call: Call): Promise<OperationResult>;
+  add(call: TableCall): Promise<OperationResult>;
 }
 
 /** Ids are printable ASCII, so this sorts after all that start with `prefix`. */

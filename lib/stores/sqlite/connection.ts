@@ -4,7 +4,7 @@ import { accessRejection } from '../rejection';
 import { retryable } from '../retry';
 import { begin, hasCode, openFile, pragmaOf, withoutWaiting, type SqliteDatabase } from './driver';
 import { OpenFiles } from './files';
-import { Statements } from './statements';
+import { SqliteStatements } from './statements';
 
 /** A lock that lasts longer fails the call. The gate has begun an outage by then. */
 const MAX_LOCK_WAIT_MS = 5000;
@@ -19,16 +19,16 @@ const FILE_SETTINGS =
   'PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000';
 
 /** Synchronous, so that none of the app's statements can fall inside it. It must start with a read. */
-type Work<T> = (statements: Statements) => T;
+type Work<T> = (statements: SqliteStatements) => T;
 
 /**
  * The store's use of one database: a file that it opens itself, or the app's own object. SQLite's
  * own wait for a lock would block the event loop, so this avoids it, and waits on a timer.
  */
-export class Connection {
+export class SqliteConnection {
   isClosed = false;
   private database: SqliteDatabase | undefined;
-  private statements: Statements | undefined;
+  private statements: SqliteStatements | undefined;
   private files: OpenFiles | undefined;
   private isWal = false;
 
@@ -102,10 +102,10 @@ export class Connection {
     });
   }
 
-  private setUp(database: SqliteDatabase): Statements {
+  private setUp(database: SqliteDatabase): SqliteStatements {
     if (typeof this.source === 'string') database.exec(FILE_SETTINGS);
     this.isWal = pragmaOf(database, 'journal_mode') === 'wal';
-    const statements = new Statements(database, this.table);
+    const statements = new SqliteStatements(database, this.table);
     if (this.isWal) this.files?.watchLog();
     return statements;
   }
@@ -138,7 +138,7 @@ export class Connection {
 }
 
 /** Runs `work` in the transaction that is open, and ends that. */
-function commit<T>(database: SqliteDatabase, work: Work<T>, on: Statements): T {
+function commit<T>(database: SqliteDatabase, work: Work<T>, on: SqliteStatements): T {
   try {
     const result = work(on);
     database.exec('COMMIT');

@@ -5,11 +5,11 @@ import { changesCounters, operationQueue, type OperationResult } from '../operat
 import { drain, sqlMethods } from '../sql/methods';
 import { Rows } from '../sql/rows';
 import { Sweeper } from '../sql/sweeper';
-import { DEFAULT_TABLE, type Call, type Table } from '../sql/table';
+import { DEFAULT_TABLE, type TableCall, type Table } from '../sql/table';
 import type { Store } from '../store';
-import { Connection } from './connection';
+import { SqliteConnection } from './connection';
 import type { SqliteDatabase } from './driver';
-import type { Statements } from './statements';
+import type { SqliteStatements } from './statements';
 
 export type { SqliteDatabase } from './driver';
 
@@ -30,13 +30,13 @@ export function sqliteStore(
   options: SqliteStoreOptions = {},
 ): Store {
   const name = tableNameOf(options);
-  const connection = new Connection(sourceOf(pathOrDatabase), name);
+  const connection = new SqliteConnection(sourceOf(pathOrDatabase), name);
   // The drivers are synchronous, so work that comes in steps lets requests in between them.
   const sweeper = new Sweeper(async (most) => {
     await nextTurn();
     return connection.isClosed ? 0 : connection.run((it) => it.deleteExpired(most));
   });
-  const queue = operationQueue<Call>(async (calls) => {
+  const queue = operationQueue<TableCall>(async (calls) => {
     // The queue sends a lone call at once. Unless that takes a turn, no other could ever join one.
     if (calls.length === 1) await nextTurn();
     if (changesCounters(calls)) sweeper.sweepIfDue();
@@ -61,7 +61,10 @@ export function sqliteStore(
   };
 }
 
-function runBatch(calls: readonly Call[], statements: Statements): Outcomes<OperationResult> {
+function runBatch(
+  calls: readonly TableCall[],
+  statements: SqliteStatements,
+): Outcomes<OperationResult> {
   const nowMs = Date.now();
   const rows = new Rows(calls);
   rows.load(statements.read(rows.all, nowMs));

@@ -9,7 +9,7 @@ type Selected = [name: number | string, count: number, state: string | null, exp
  * The prepared statements on one table, which is made if it is missing. A batch's rows pass in and
  * out as one JSON text, because each call of a driver costs more than SQLite's work on a row.
  */
-export class Statements {
+export class SqliteStatements {
   private readonly selectIds: SqliteStatement;
   private readonly selectRange: SqliteStatement;
   private readonly selectExpired: SqliteStatement;
