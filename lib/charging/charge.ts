@@ -12,6 +12,7 @@ import { NONE } from '../support/lists';
 import type { RefusalReason } from '../support/refusal';
 import type { Bucket } from './bucket';
 import type { GateLimit } from './compile-limit';
+import { EntryCosts } from './entry-costs';
 import type { GateConfig } from './gate-config';
 import { isNothing } from './keys';
 import {
@@ -45,6 +46,7 @@ export class Charge {
   private askingPlan: MaybePromise<void> = undefined;
   /** A `settle` that is waiting for its turn, and which later ones may join. */
   private settling: Settling | undefined = undefined;
+  private entries: EntryCosts | undefined = undefined;
   /** The step that is under way, for which the next one waits. */
   pending: PromiseLike<void> | undefined = undefined;
 
@@ -144,7 +146,8 @@ export class Charge {
    * Sets the true costs of the limits named. Calls made while the store is busy are merged into
    * one.
    */
-  settle(costs: ReadonlyMap<string, number>): MaybePromise<void> {
+  settle(given: ReadonlyMap<string, number>): MaybePromise<void> {
+    const costs = this.entryCosts.settle(given);
     const isFirst = this.settling === undefined;
     const settling: Settling = (this.settling ??= { costs: new Map() });
     for (const [limit, names] of this.bucket.entriesOf([...costs.keys()], this.config.limits)) {
@@ -169,6 +172,7 @@ export class Charge {
    */
   refund(keepsLeases = false): MaybePromise<void> {
     this.settling = undefined;
+    this.entryCosts.clear();
     return this.whenCharged((decision) => {
       this.isRefunded = true;
       const { limiter } = this.config;
@@ -208,6 +212,10 @@ export class Charge {
     return after(namesPlan ? this.planFields(result) : {}, (plan) =>
       limitReason(denial, result, plan, left),
     );
+  }
+
+  private get entryCosts(): EntryCosts {
+    return (this.entries ??= new EntryCosts(this.decision?.chains ?? NONE));
   }
 
   private planFields(result: LimitResult): MaybePromise<PlanFields> {

@@ -7,6 +7,8 @@ import { callerOf } from './keys';
 
 const MAX_LIVE_GRANTS = 50;
 const MAX_ID_LENGTH = 100;
+/** A grant may be a database row with more fields. With one of these, it would never expire. */
+const OTHER_EXPIRY_NAMES = ['expiresAt', 'expires_at', 'expiry'];
 
 /** An amount that one caller may spend once, such as a pack of credits or a promotion. */
 export interface Grant {
@@ -36,6 +38,9 @@ export function liveGrants(
     if (!isWhole(amount)) {
       throw bad(`${show(id)} an amount of ${show(amount)}, not a whole number from 0`);
     }
+    const misnamed =
+      expires === null && OTHER_EXPIRY_NAMES.find((name) => Reflect.get(given, name));
+    if (misnamed) throw bad(`${show(id)} a field ${show(misnamed)}; name it 'expires'`);
     const expiresMs = expires === null ? Infinity : parseInstant(expires);
     if (expiresMs !== undefined) return { id, amount, expiresMs };
     throw bad(`${show(id)} an expires of ${show(expires)}, not ${INSTANT_FORMS}`);

@@ -45,7 +45,7 @@ export type LimitOptions<Plan extends string = string> = LimitFields<Plan> &
       }
     | {
         /** The request's id, if it has one. A repeat of an id gets a free 409. */
-        once: Callback<KeyAnswer>;
+        once: Callback<KeyAnswer | string[]>;
         /** For how long after its first use an id is a repeat. Default: `'24h'`. */
         per?: Duration | 'week';
         limit?: undefined;

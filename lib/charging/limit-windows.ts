@@ -3,7 +3,7 @@ import { DAY_MS, parseDuration, parsePeriod } from '../counters/period';
 import { Series } from '../counters/series';
 import { TimeZone } from '../counters/time-zone';
 import type { Limit } from '../limiter/limit';
-import { optionError } from '../support/errors';
+import { optionError, warn } from '../support/errors';
 import { assertOption, checkCallbacks, checkChoice } from '../support/options';
 import type { LimitOptions } from './limit-options';
 
@@ -11,6 +11,8 @@ export const DEFAULT_LEASE = '30s';
 export const ZONE_FORM = "an IANA time zone such as 'Europe/Paris'";
 
 /** How a limit divides time. */
+const HOUR_MS = 3_600_000;
+
 export interface LimitWindows extends Pick<Limit, 'kind' | 'keepMs'> {
   readonly series: Series;
   /** Where callers without a key are counted, if they may be. They have no anchor. */
@@ -66,6 +68,10 @@ export function compileWindows(
   const isZone = zone !== undefined || ['undefined', 'function'].includes(typeof timeZone);
   assertOption(isZone, `${where}: timeZone`, `${ZONE_FORM}, or a function`, timeZone);
   const keepMs = keep === undefined ? 0 : parseDuration(keep, `${where}: keep`);
+  if (keepMs > 0 && keepMs < HOUR_MS && (period === 'month' || period === 'year')) {
+    const problem = `${where} keeps a ${period} for less than an hour after its end`;
+    warn('QUOTAGATE_SHORT_KEEP', `${problem}; 'm' means minutes, so write days, as in '400d'`);
+  }
 
   const seriesOf = (path: string[]): Series => {
     if (period !== 'lifetime' && anchor && path === names) {

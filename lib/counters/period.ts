@@ -30,7 +30,7 @@ const MAX_DURATION_MS = 1e7 * DAY_MS;
 export function parseDuration(given: unknown, option: string, alsoAllowed = ''): number {
   const ms = parseAnyDuration(given, option, alsoAllowed);
   if (typeof given !== 'number' || ms % 1000 === 0) return ms;
-  const fix = `write '${ms}s' for seconds, or '${ms}ms' for milliseconds`;
+  const fix = `write '${ms}s' for seconds, '${ms}ms' for milliseconds, or '${ms}d' for days`;
   throw optionError(`${option} is ${ms}, which needs a unit; ${fix}`);
 }
 
@@ -40,7 +40,7 @@ export function parseAnyDuration(given: unknown, option: string, alsoAllowed = '
   const spelt = /^(second|minute|hour|day)$/.test(text) ? `1${text[0]}` : text;
   const match = /^(\d{1,15})(ms|[smhd])$/.exec(spelt);
   const ms = match ? Number(match[1]) * UNIT_MS[match[2]] : given;
-  const expected = `'second', 'minute', 'hour', 'day'${alsoAllowed}, a length such as '15m', or milliseconds`;
+  const expected = `'second', 'minute', 'hour', 'day'${alsoAllowed}, a length such as '15m' or '400d', or milliseconds`;
   assertOption(isWhole(ms, 1) && ms < MAX_DURATION_MS, option, expected, given);
   return ms;
 }

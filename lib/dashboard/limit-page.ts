@@ -122,7 +122,7 @@ function monthTotals(filter: Filter, { totals, readAtMs }: Listing): Html {
     <p class="totals">
       <span><b>${exact(totals.overage)}</b> overage</span>
       <span><b>${exact(totals.used)}</b> used</span>
-      <span><b>${exact(totals.periods)}</b> finished periods</span>
+      <span><b>${exact(totals.periods)}</b> finished period${totals.periods !== 1 && 's'}</span>
       ${Date.parse(endedBy) === readAtMs && tag('The month is not over', 'accent')}
     </p>
     <p class="hint">

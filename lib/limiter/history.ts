@@ -48,7 +48,8 @@ function keptInputs(inputs: readonly LimitInput[], atMs: number, nowMs: number):
 }
 
 export function notKept(atMs: number, limit?: Limit): Error {
-  const problem = limit ? `limit ${show(limit.name)} no longer keeps` : 'no limit keeps';
+  const verb = limit?.keepMs ? 'no longer keeps' : 'does not keep';
+  const problem = limit ? `limit ${show(limit.name)} ${verb}` : 'no limit keeps';
   const fix = "A limit's keep says how long after its end a window is held";
   return codedError('QUOTAGATE_NOT_KEPT', `${problem} the window of ${rfc3339(atMs)}. ${fix}`);
 }

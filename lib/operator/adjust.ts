@@ -75,6 +75,7 @@ export async function adjust(
     change !== 0 && events.emit('adjusted', { ...event, amount: change });
 
   let isRepeat = await isDone(store, markers);
+  if (!isRepeat && found.grant && found.used === 0) await checkGrant(limit, given, found.grant);
   if (!isRepeat && amount !== 0 && options.revision !== undefined) {
     await useRevision(store, limit, key, options.revision, options.once);
   }
@@ -123,13 +124,18 @@ function checkAdjustment(
   assertOption(isGrant, 'grant', expected, grant);
   checkNote(options.note);
   checkOnce(options.once);
-  const atMs = instantOf(boundsIn(options)?.start ?? options.at, 'at') ?? nowMs;
+  const atMs = instantOf(isRow(options.at) ? options.at.start : options.at, 'at') ?? nowMs;
   assertOption(atMs <= nowMs, 'at', 'now or in the past', options.at);
   return resets(limit) ? atMs : nowMs;
 }
 
+/** Nothing if `at` is a moment, or a row that has no bounds. */
 function boundsIn({ at }: AdjustOptions): Bounds | undefined {
-  return (at as Bounds | undefined)?.start === undefined ? undefined : (at as Bounds);
+  return isRow(at) && at.start !== undefined ? at : undefined;
+}
+
+function isRow(at: AdjustOptions['at']): at is Bounds {
+  return isRecord(at) && ('start' in at || 'used' in at);
 }
 
 async function inputOf(
@@ -144,6 +150,13 @@ async function inputOf(
   if (grant === undefined) return input;
   const max = input.grants?.find(({ id }) => id === `${grant}`)?.amount ?? 0;
   return { ...input, keyPrefix: grantPrefix(`${grant}`), max };
+}
+
+/** Only a caller can tell a mistyped id from that of a grant which has not been used. */
+async function checkGrant({ options }: GateLimit, given: unknown, id: string): Promise<void> {
+  const grants = isRecord(given) ? await options.grants?.(asRequest(given)) : undefined;
+  const isKnown = grants?.some((it) => callerOf(it.id) === id) ?? true;
+  assertOption(isKnown, 'grant', "the id of one of the caller's grants", id);
 }
 
 /** @param mayBeEarlier If the period is empty, one that was stored under earlier settings is meant. */
@@ -200,11 +213,11 @@ function recordFor(
   if (found.grant) return { ...record, limit: caller?.max || (included ?? 0) };
   if (caller && isCurrent) return { ...record, limit: caller.max, cap: caller.overage };
   const fixed = fixedAmount(config, limit, found.key, isCurrent);
-  const max = isCurrent ? (fixed ?? included) : (included ?? caller?.max ?? fixed);
+  const max = isCurrent ? fixed : (included ?? caller?.max ?? fixed);
   const cap = capAt(limit, max) ?? caller?.overage;
   const isKnown = cap === 0 || (max !== undefined && (cap !== undefined || used + amount <= max));
   if (!isKnown) throw needsCaller(limit, 'depends on the request, so how much would be overage');
-  return { ...record, limit: max ?? 0, cap };
+  return { ...record, limit: max ?? included ?? 0, cap };
 }
 
 function needsCaller({ name }: GateLimit, what: string): Error {

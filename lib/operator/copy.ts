@@ -41,7 +41,8 @@ export async function copyFrom(
     throw optionError('gate.copyFrom needs the name that the gate had there');
   }
   const source = new StoreAccess({ store, name: target.gateName, now: target.now }, events);
-  for (const it of [source, target]) it.assertHas('list', 'gate.copyFrom');
+  target.assertHas('list', 'gate.copyFrom');
+  source.assertHas('list', "gate.copyFrom's argument");
   await target.clockSync;
 
   const sourceId = await idOf(source).catch((error: Error) => {
@@ -69,7 +70,7 @@ export async function copyFrom(
   await ask(target, () => target.store.charge([copiedFrom(sourceId)], target.now()));
 
   // Overrides go first, since they are few and may hold blocks.
-  const overrides = config.overrides ? await copyOverrides(source, writer, targetId) : 0;
+  const overrides = await copyOverrides(source, writer, targetId);
   let counts = 0;
   for (const limit of copied) {
     for await (const changed of copyCounts({ source, target, sourceId, limit, needsShards })) {

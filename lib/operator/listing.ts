@@ -136,8 +136,8 @@ async function endedPeriods(
   const nowMs = store.now();
   assertOption(byMs <= nowMs, 'endedBy', 'now or in the past', endedBy);
   assertOption((afterMs ?? 0) <= byMs, 'endedAfter', 'no later than endedBy', endedAfter);
-  if (limit.keepMs === 0) throw notKept(afterMs ?? byMs);
-  if (nowMs > (afterMs ?? byMs) + limit.keepMs) throw notKept(afterMs ?? byMs, limit);
+  const fromMs = afterMs ?? byMs;
+  if (limit.keepMs === 0 || nowMs > fromMs + limit.keepMs) throw notKept(fromMs, limit);
   return {
     prefixesOf: allPrefixes,
     has(found) {
@@ -150,10 +150,10 @@ async function endedPeriods(
 /** Where callers have periods of their own, a list is given only while every one of those is kept. */
 function checkKept(limit: GateLimit, atMs: number, nowMs: number): void {
   const { series, timeZone, keepMs, options } = limit;
-  if (!hasHistory(limit, series)) throw notKept(atMs);
+  if (!hasHistory(limit, series)) throw notKept(atMs, limit);
   const hasOwnPeriods = options.anchor !== undefined || typeof options.timeZone === 'function';
   const endMs = hasOwnPeriods ? atMs + GRACE_MS : series.at(atMs, timeZone).endMs;
-  if (nowMs >= endMs + keepMs) throw notKept(atMs, keepMs > 0 ? limit : undefined);
+  if (nowMs >= endMs + keepMs) throw notKept(atMs, limit);
 }
 
 /** A listing has no figures for smooth limits and slots, so they are read. */

@@ -10,6 +10,7 @@ const OTHER_NAMES = new Map([
   ['per', ['windowMs', 'duration', 'window', 'timeWindow', 'interval', 'period']],
   ['within', ['windowMs', 'duration', 'per']],
   ['lockFor', ['blockDuration']],
+  ['bucket', ['limit', 'limits', 'per']],
   ['key', ['keyGenerator']],
   ['name', ['keyPrefix', 'prefix']],
   ['store', ['storeClient']],

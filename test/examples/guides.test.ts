@@ -154,7 +154,7 @@ describe('the billing recipes', () => {
     finish({ order: 1 });
     await order().expect(200, await running);
     await order('bob.1').expect(200, { order: 2 });
-    expect(await figures(gate, { account: { id: 'ann' } })).toEqual({ orders: 2 });
+    expect(await figures(gate, { account: { id: 'ann' } })).toEqual({ orders: 1 });
   });
 
   test('what is left of a month rolls over once, is spent after the next allowance, and expires', async () => {
@@ -185,7 +185,7 @@ describe('the billing recipes', () => {
     app.use((_req, res) => res.json({}));
     const refusedBy = [];
     for (const key of [1, 1, 2, 3]) {
-      refusedBy.push((await post('/', { tokens: 350_000 }, `ann.${key}`)).body.limit_name);
+      refusedBy.push((await post('/jobs', { tokens: 350_000 }, `ann.${key}`)).body.limit_name);
     }
     expect(refusedBy).toEqual([undefined, 'perKey', undefined, 'tokens']);
   });

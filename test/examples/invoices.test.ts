@@ -61,6 +61,16 @@ test('each run bills every customer, with usage or without, for the month after 
   }
 });
 
+test('a customer whose anchor has moved gets an invoice for each period', async () => {
+  const { api, clock, spend, pro } = await start();
+  await spend(pro, 5);
+  pro.subscribedAt = '2027-01-25T00:00:00Z';
+  await spend(pro, 7);
+  clock.set('2027-03-01T06:00:00Z');
+  const { body } = await api.get('/invoices').expect(200);
+  expect(body.map(({ tokens }) => tokens.used).sort()).toEqual([0, 5, 7]);
+});
+
 test('an upgrade pays the higher fee, and gets its allowance for the whole month', async () => {
   const { spend, changePlan, run, free } = await start();
   await spend(free, 50_000);

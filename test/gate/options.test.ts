@@ -10,6 +10,7 @@ import {
   validate,
 } from 'quotagate';
 import { mapStore } from '../../docs/examples/map-store';
+import { catchWarnings } from '../support/http';
 
 const one = { limit: 1, per: 'minute' };
 const plans = { plans: ['free', 'pro'], plan: () => 'free' };
@@ -163,6 +164,13 @@ describe('a length given as a number', () => {
     }
     await use(60_000);
     await use('3600ms');
+  });
+
+  test("a month with keep: '12m' is warned of, and one with '400d' is not", () => {
+    const warnings = catchWarnings();
+    for (const keep of ['12m', '400d'] as const)
+      quotagate({ ...stored(), limit: 1, per: 'month', keep });
+    expect(warnings).toEqual([expect.stringContaining("'m' means minutes")]);
   });
 
   test('maxWait takes any milliseconds', () => {

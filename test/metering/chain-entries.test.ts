@@ -32,11 +32,13 @@ describeFullStores((open) => {
     await charge.settle({ allowance: 9 });
     expect(await spent(gate)).toEqual([9, 4]);
     await charge.settle({ bought: 6 });
-    expect(await spent(gate)).toEqual([0, 6]);
+    expect(await spent(gate)).toEqual([9, 6]);
     await charge.settle({ allowance: 12, bought: 1 });
     expect(await spent(gate)).toEqual([10, 3]);
     await charge.refund();
     expect(await spent(gate)).toEqual([0, 0]);
+    await charge.settle({ bought: 2 });
+    expect(await spent(gate)).toEqual([0, 2]);
   });
 
   test('a reserve holds only the room from its limit on', async () => {
@@ -67,9 +69,27 @@ describeFullStores((open) => {
 test("another limit of the chain's unit gets the sum of what enters it", async () => {
   const flow = { limit: 50, per: 'minute', unit: 'credits' };
   const { gate } = gateInMemory({ ...options, limits: { ...options.limits, flow } });
-  await gate.charge({}, { cost: { allowance: 2, bought: 3 } });
+  const charge = await gate.charge({}, { cost: { allowance: 2, bought: 3 } });
   expect(await spent(gate)).toEqual([2, 3, 5]);
+  await charge.settle({ allowance: 6 });
+  expect(await spent(gate)).toEqual([6, 3, 9]);
 });
+
+test.each([
+  [{ cost: { allowance: 4 } }, [], [0, 2]],
+  [{ cost: { allowance: 3, bought: 4 } }, [], [3, 2]],
+  [{ cost: { allowance: 4 }, reserve: { bought: 5 } }, [], [4, 2]],
+  [{}, [{ allowance: 3 }], [3, 2]],
+])(
+  'after %j and the settles %j, settling 2 bought credits leaves %j',
+  async (terms, settles, left) => {
+    const { gate } = gateInMemory(options);
+    const charge = await gate.charge({}, terms);
+    for (const costs of [...settles, { bought: 2 }]) await charge.settle(costs);
+    await charge.release();
+    expect(await spent(gate)).toEqual(left);
+  },
+);
 
 test('a refusal gives what the whole chain has left', async () => {
   const { gate } = gateInMemory(options);

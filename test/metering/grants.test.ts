@@ -127,6 +127,7 @@ test.each([
   [[{ id: 'a', amount: 1.5 }], /'a' an amount of 1.5/],
   [[{ id: 'a', amount: '5' }], /'a' an amount of '5'/],
   [[{ id: 'a', amount: 5, expires: 1_800_000_000 }], /expires of 1800000000, not a Date/],
+  [[{ id: 'a', amount: 1, expires_at: new Date(0) }], /'expires_at'; name it 'expires'/],
   [Array.from({ length: 51 }, (_, id) => ({ id, amount: 1 })), /51 live grants; the most is 50/],
 ])('bad grants are an error that names the cause, and charge nothing: %#', async (bad, message) => {
   const { gate } = gateInMemory({ key, limits: { rate: { limit: 5, per: 'minute' }, packs } });

@@ -81,8 +81,9 @@ describeFullStores((open) => {
     const add = async (who, amount, more?) => books(await gate.adjust('tokens', who, amount, more));
     await gate.charge({ id: 'pro', plan: 'pro' }, { cost: 90 });
     await gate.charge({ id: 'free' }, { cost: 5 });
-    expect(await add('pro', 20)).toEqual([110, 100, 10]);
-    expect(await add('free', 20)).toEqual([25, 25, 0]);
+    await expect(add('pro', 20)).rejects.toThrow('pass the caller'); // The plan may have changed.
+    expect(await add({ id: 'pro', plan: 'pro' }, 20)).toEqual([110, 100, 10]);
+    expect(await add({ id: 'free' }, 20)).toEqual([25, 25, 0]);
     await gate.override('tokens', 'new', { add: 50 });
     expect(await add({ id: 'new', plan: 'pro' }, 2000)).toEqual([2000, 1000, 1000]);
     expect(await add({ id: 'other', plan: 'pro' }, 1)).toEqual([1, 100, 0]);

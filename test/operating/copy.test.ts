@@ -268,6 +268,15 @@ test('a sliding quota, and an anonymous caller, are copied', async () => {
   expect(await figures(gates[1], caller)).toEqual({ daily: 49 });
 });
 
+test('overrides are copied by a gate that has them off', async () => {
+  const stores = [memoryStore(), memoryStore()];
+  const [old, next] = gatesOn(stores, { limits: { tokens }, overrides: true }).gates;
+  await old.override('tokens', 'a', { block: true });
+  const [, script] = gatesOn(stores, { limits: { tokens }, overrides: false }).gates;
+  expect(await script.copyFrom(stores[0])).toEqual({ counts: 0, overrides: 1 });
+  expect(await next.overrides()).toEqual(await old.overrides());
+});
+
 test('a copy that would count twice, or cannot be made, is refused', async () => {
   const stores = [memoryStore(), memoryStore(), memoryStore({ maxKeys: 1 })];
   const [old, gate, small] = gatesOn(stores, { limits: { tokens } }).gates;
@@ -276,7 +285,7 @@ test('a copy that would count twice, or cannot be made, is refused', async () =>
   await expect(old.copyFrom(stores[1])).rejects.toThrow(/would count usage twice/);
   await expect(old.copyFrom(stores[0])).rejects.toThrow(/the gate's own/);
   await expect(old.copyFrom(undefined)).rejects.toThrow(/must be a store/);
-  await expect(old.copyFrom(mapStore())).rejects.toThrow(/gate.copyFrom needs a store/);
+  await expect(old.copyFrom(mapStore())).rejects.toThrow(/copyFrom's argument needs a store/);
   await expect(old.copyFrom(stores[1], { onProgress: 1 })).rejects.toThrow(/must be a function/);
   await expect(small.copyFrom(stores[0])).rejects.toThrow(/maxKeys/);
   await expect(gateInMemory({ limits }).gate.copyFrom(stores[0])).rejects.toThrow(/needs the name/);

@@ -86,7 +86,7 @@ test.each([
   ['tokens', { endedAfter: '2026-01-01T00:00:00Z' }, /no longer keeps/],
   ['tokens', { endedBy: 'May' }, /endedBy must be a Date/],
   ['tokens', { endedBy: '2027-01-01T00:00:00Z', at: 0 }, /not both/],
-  ['unkept', { endedBy: '2027-01-01T00:00:00Z' }, /no limit keeps/],
+  ['unkept', { endedBy: '2027-01-01T00:00:00Z' }, /'unkept' does not keep/],
 ])('list(%p, %p) rejects', async (name, options, fix) => {
   const { gate } = gateInMemory({ limits: { tokens, unkept: { ...tokens, keep: undefined } } });
   await expect(collect(gate.list(name, options))).rejects.toThrow(fix);

@@ -28,6 +28,9 @@ describeFullStores((open) => {
       clock.set('2027-03-01T00:00:00Z');
       const row = await gate.adjust('packs', id, 20, { grant: 7 });
       expect(row).toEqual({ key: id, grant: '7', used: 50, limit: 100, overage: 0 });
+      await expect(gate.adjust('packs', caller, 5, { grant: 8 })).rejects.toThrow(
+        "one of the caller's grants",
+      );
       await gate.adjust('packs', caller, -10, { grant: PACKS[0].id });
       expect(await figures(gate, caller, 'remaining')).toEqual({ packs: 50 });
       expect((await rowsOf(gate, { key: id })).map((it) => it[2])).toEqual([50, 90]);

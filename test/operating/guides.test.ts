@@ -42,11 +42,42 @@ test('merging two accounts, with a failure between its two steps', async () => {
   const { gate, result: mergeUsage } = await runGuide('Merging two accounts', 'mergeUsage');
   const { adjust } = gate;
   jest.spyOn(gate, 'adjust').mockImplementationOnce(adjust).mockRejectedValueOnce(new Error('cut'));
-  await expect(mergeUsage('acct_2', 'acct_1')).rejects.toThrow('cut');
-  await mergeUsage('acct_2', 'acct_1');
+  await expect(mergeUsage('acct_2', { id: 'acct_1' })).rejects.toThrow('cut');
+  await mergeUsage('acct_2', { id: 'acct_1' });
   expect(await figures(gate, { id: 'acct_1' })).toEqual({ tokens: 120_000, credits: 40 });
   expect(await figures(gate, { id: 'acct_2' })).toEqual({ tokens: 0, credits: 0 });
   expect(await collect(gate.list('tokens', { key: 'acct_2' }))).toMatchObject([{ used: 150_000 }]);
+});
+
+test('merging moves every running period and every grant, to an anchored account with no usage', async () => {
+  const [store, key] = [memoryStore(), (req) => req.id];
+  const packs = [
+    { id: 'p', amount: 5 },
+    { id: 'q', amount: 50 },
+  ];
+  const gateBy = (per) => {
+    const tokens = { limit: 100, overage: Infinity, per, keep: '90d', anchor: (req) => req.since };
+    return gateInMemory({
+      name: 'api',
+      store,
+      key,
+      limits: { tokens, credits: { grants: () => packs } },
+    });
+  };
+  const [from, to] = [
+    { id: 'a', since: '2026-11-20T00:00:00Z' },
+    { id: 'b', since: '2026-10-05T00:00:00Z' },
+  ];
+  await gateBy('year').gate.charge(from, { cost: { tokens: 300, credits: 8 } });
+  const { gate, clock } = gateBy('month');
+  await gate.charge(from, { cost: { tokens: 7, credits: 0 } });
+  const scope = { gate, Date: { now: clock.now, parse: Date.parse } };
+  const mergeUsage = await runRecipe('overrides.md', 'Merging two accounts', scope, 'mergeUsage');
+  await mergeUsage('a', to);
+  expect(await figures(gate, to)).toEqual({ tokens: 307, credits: 8 });
+  for (const limit of ['tokens', 'credits']) {
+    expect(await collect(gate.list(limit, { key: 'a' }))).toEqual([]);
+  }
 });
 
 test('resetting and erasing', async () => {

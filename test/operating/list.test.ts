@@ -192,7 +192,7 @@ test.each([
   ['default', { prefix: 1 }, /prefix must be a string/],
   ['default', { key: '' }, /the key must be/],
   ['default', { at: 'May' }, /at must be/],
-  ['default', { at: '2026-12-01T00:00:00Z' }, /no limit keeps/],
+  ['default', { at: '2026-12-01T00:00:00Z' }, /'default' does not keep/],
   ['default', { limit: 5 }, /unknown name 'limit'/],
 ])('list(%p, %p) rejects', async (name, options, fix) => {
   await expect(collect(gateInMemory(quota).gate.list(name, options))).rejects.toThrow(fix);

@@ -36,15 +36,17 @@ export async function* invoiceRun(
   const endedAfter = Date.UTC(now.getUTCFullYear(), now.getUTCMonth() - 1);
   const endedBy = Date.UTC(now.getUTCFullYear(), now.getUTCMonth());
   const joined = customers.filter(({ subscribedAt }) => Date.parse(subscribedAt) <= endedAfter);
-  const unbilled = new Map(joined.map((customer) => [customer.id, customer]));
+  const unbilled = new Set(joined);
+  const byId = new Map(customers.map((customer) => [customer.id, customer]));
+  // A customer whose anchor has changed can have two rows.
   for await (const row of gate.list('tokens', { endedAfter, endedBy })) {
-    const customer = unbilled.get(row.key ?? '');
+    const customer = byId.get(row.key ?? '');
     if (customer === undefined) throw new Error(`No customer for the usage of ${row.key}`);
-    unbilled.delete(customer.id);
+    unbilled.delete(customer);
     yield invoiceFor(customer, row as Month);
   }
   // Those who used nothing are not in the list, and still owe their plan's fee.
-  for (const customer of unbilled.values()) {
+  for (const customer of unbilled) {
     yield invoiceFor(customer, await monthAt(gate, customer, endedAfter));
   }
 }
@@ -71,7 +73,11 @@ export async function correctLastInvoice(
 ): Promise<Invoice | undefined> {
   const invoice = await lastInvoice(gate, customer);
   if (invoice === undefined) return undefined;
-  const options = { at: invoice.from, note: dispute, once: dispute };
+  const options = {
+    at: { start: invoice.from, reset: invoice.until },
+    note: dispute,
+    once: dispute,
+  };
   const { used, overage } = await gate.adjust('tokens', { customer }, -waive, options);
   return invoiceFor(customer, { start: invoice.from, reset: invoice.until, used, overage });
 }
