@@ -21,6 +21,8 @@ export interface HeaderOptions<LimitName extends string = string> {
 /** The families that a gate sends. */
 export interface HeaderFormat extends Readonly<Record<(typeof FAMILIES)[number], boolean>> {
   readonly custom: readonly HeadersFromUsage[];
+  /** Whether it has an IETF family or a custom one. */
+  readonly hasOthers: boolean;
 }
 
 export function compileFormat({
@@ -41,5 +43,6 @@ export function compileFormat({
     'ietf-6': families.includes('ietf-6'),
     'ietf-10': families.includes('ietf-10'),
     custom: families.filter((family) => typeof family === 'function'),
+    hasOthers: families.some((family) => family !== 'x-ratelimit' && family !== 'x-quota'),
   };
 }

@@ -29,8 +29,7 @@ export function writeHeaders(state: RequestState): void {
     for (let i = 0; i < results.length; i++) {
       const result = results[i];
       const { kind, unit, isShadow } = result.input.limit;
-      hasOthers ||=
-        unit !== undefined || format['ietf-10'] || format['ietf-6'] || format.custom.length > 0;
+      hasOthers ||= unit !== undefined || format.hasOthers;
       if (isShadow) continue;
       if (format['x-ratelimit']) bucket ??= charge.bucket.name;
       if (result.capacity === Infinity || unit !== undefined || kind === 'concurrent') continue;

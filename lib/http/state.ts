@@ -119,7 +119,7 @@ const STATE = Symbol('quotagate');
  * something else has that index, the state is on the request.
  */
 export function stateOf(req: IncomingMessage, res: ServerResponse & { 0?: unknown }): RequestState {
-  const onResponse = res[0];
+  const onResponse = Object.hasOwn(res, 0) ? res[0] : undefined;
   if (onResponse instanceof RequestState) return onResponse;
   const onRequest: RequestState | undefined = Reflect.get(req, STATE);
   if (onRequest) return onRequest;

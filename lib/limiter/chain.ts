@@ -50,7 +50,7 @@ export class Chain {
   /** `results`, with one sum for all of a limit's grants. */
   get resultsByLimit(): readonly LimitResult[] {
     const { results } = this;
-    if (results.every(({ input }) => input.grants === undefined)) return results;
+    if (results.length === 1 && results[0].input.grants === undefined) return results;
     return results.flatMap((result, i) => {
       const { grants, limit } = result.input;
       if (grants === undefined) return result;

@@ -45,9 +45,9 @@ export function decisionOf(
   stored?: StoreDecision,
   refunding?: PromiseLike<unknown>,
 ): Decision {
-  const lists = new Array<readonly LimitResult[]>(chains.length);
-  for (let i = 0; i < chains.length; i++) lists[i] = chains[i].resultsByLimit;
-  return { nowMs, chains, results: joined(lists), denial, stored, refunding };
+  const results =
+    chains.length === 1 ? chains[0].resultsByLimit : joined(chains.map((it) => it.resultsByLimit));
+  return { nowMs, chains, results, denial, stored, refunding };
 }
 
 /** The result of the limit that refused the charge, if one did. */
