@@ -80,14 +80,21 @@ export class BucketSelector {
   ): MaybePromise<Bucket | undefined> {
     const { skip, bucket } = this.settings;
     const choice = selected ?? bucket ?? this.config.onlyBucket;
-    if (!skip && typeof choice !== 'function') return this.named(choice);
-    return after(isSkipped(skip, req, res), (skips) =>
-      skips ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
-    );
+    return !skip && typeof choice !== 'function' ? this.named(choice) : this.ask(choice, req, res);
   }
 
   named(name: string | undefined): Bucket {
     return this.made.get(name) ?? this.make(name);
+  }
+
+  private ask(
+    choice: BucketChoice | undefined,
+    req: GateRequest,
+    res: ServerResponse | undefined,
+  ): MaybePromise<Bucket | undefined> {
+    return after(isSkipped(this.settings.skip, req, res), (skips) =>
+      skips ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
+    );
   }
 
   private make(name: string | undefined): Bucket {

@@ -87,15 +87,9 @@ export class Charge {
 
   /** Charges all of the bucket's limits, or none. */
   make(wait?: WaitOptions): MaybePromise<void> {
-    const { bucket } = this;
-    const { waiting } = this.config;
     if (wait) return this.adopt(this.wait(wait));
-    const inputs = this.resolve(bucket);
-    return this.adopt(
-      isPromise(inputs)
-        ? inputs.then((it) => waiting.charge(bucket.chainsOf(it)))
-        : waiting.charge(bucket.chainsOf(inputs)),
-    );
+    const inputs = this.resolve(this.bucket);
+    return this.adopt(isPromise(inputs) ? inputs.then(this.send.bind(this)) : this.send(inputs));
   }
 
   /**
@@ -252,11 +246,19 @@ export class Charge {
   /** @param isNow Whether to apply the overrides that are in force now. */
   private resolve(bucket: Bucket, isNow = true): MaybePromise<LimitInput[]> {
     const { overrides } = this.config;
-    const inputs = bucket.needsPlan
-      ? after(this.askPlan(), () => bucket.resolve(this.req, this.planRank))
-      : bucket.resolve(this.req);
+    const inputs = bucket.needsPlan ? this.resolveByPlan(bucket) : bucket.resolve(this.req);
     if (overrides === undefined || !isNow) return inputs;
-    return isPromise(inputs) ? inputs.then((it) => overrides.apply(it)) : overrides.apply(inputs);
+    return isPromise(inputs)
+      ? inputs.then(overrides.apply.bind(overrides))
+      : overrides.apply(inputs);
+  }
+
+  private resolveByPlan(bucket: Bucket): MaybePromise<LimitInput[]> {
+    return after(this.askPlan(), () => bucket.resolve(this.req, this.planRank));
+  }
+
+  private send(inputs: readonly LimitInput[]): MaybePromise<Decision> {
+    return this.config.waiting.charge(this.bucket.chainsOf(inputs));
   }
 
   private askPlan(): MaybePromise<void> {

@@ -28,15 +28,22 @@ export function lookUp(
   for (let i = from; i < lookups.length; i++) {
     const { ask, take } = lookups[i];
     const answer = ask(req, inputs);
-    if (isThenable(answer)) {
-      return Promise.resolve(answer).then((given) => {
-        take(given, inputs, req);
-        return lookUp(lookups, req, inputs, i + 1);
-      });
-    }
+    if (isThenable(answer)) return Promise.resolve(answer).then(resumeAt(i, lookups, req, inputs));
     take(answer, inputs, req);
   }
   return inputs;
+}
+
+function resumeAt(
+  index: number,
+  lookups: readonly Lookup[],
+  req: GateRequest,
+  inputs: LimitInput[],
+): (answer: unknown) => MaybePromise<LimitInput[]> {
+  return (answer) => {
+    lookups[index].take(answer, inputs, req);
+    return lookUp(lookups, req, inputs, index + 1);
+  };
 }
 
 /** Whose counter `limit` uses, and how much it allows. Its input is at `index`. */

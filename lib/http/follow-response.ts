@@ -16,7 +16,7 @@ export function followResponse(state: RequestState, charge: Charge): void {
   const { bucket, config } = charge;
   if (charge.hasLeases && charge.isAdmitted) releaseWhenOver(state.res, charge);
   if (bucket.hasRefundWhen && charge.isAdmitted) {
-    beforeAnswer(state.res, () => askRefundWhen(state, charge));
+    beforeAnswer(state.res, askRefundWhen.bind(undefined, state, charge));
   }
   if (config.events.listeners.decided.length > 0) reportWhenOver(state.res, charge);
 }

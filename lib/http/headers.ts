@@ -15,7 +15,8 @@ import type { GateState, RequestState } from './state';
 export function writeHeaders(state: RequestState): void {
   if (Reflect.get(state.res, 'headersSent')) return;
   prepareToExpose(state);
-  state.chainHeaders?.splice(0).forEach((name) => state.res.removeHeader(name));
+  if (state.chainHeaders)
+    for (const name of state.chainHeaders.splice(0)) state.res.removeHeader(name);
   const { gates } = state;
   let rate: LimitResult | undefined;
   let quota: LimitResult | undefined;

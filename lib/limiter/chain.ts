@@ -50,12 +50,7 @@ export class Chain {
   /** `results`, with one sum for all of a limit's grants. */
   get resultsByLimit(): readonly LimitResult[] {
     const { results } = this;
-    if (results.length === 1 && results[0].input.grants === undefined) return results;
-    return results.flatMap((result, i) => {
-      const { grants, limit } = result.input;
-      if (grants === undefined) return result;
-      return this.isEntry(i) ? sumOfGrants(results.filter((it) => it.input.limit === limit)) : [];
-    });
+    return results.length === 1 && results[0].input.grants === undefined ? results : this.summed();
   }
 
   /** A shadow limit would have refused the charge. */
@@ -83,16 +78,7 @@ export class Chain {
   stepToMembers(nowMs: number): Step {
     const { members, results } = this;
     const isOnlyOne = members.length === 1 && members[0].cost === 1 && members[0].reserve === 0;
-    if (isOnlyOne && results === NONE) return ONE;
-    const costs = members.map((member, i) => {
-      const total = results === NONE ? 0 : this.updateLedger().totalAt(i);
-      if (member.cost <= total) return 0;
-      const hasEnded = total > 0 && windowOf(member, nowMs).id !== results[i].window.id;
-      return hasEnded ? member.cost : member.cost - total;
-    });
-    const isNewLease = this.reserves && members.some((it, i) => it.reserve !== this.weights?.[i]);
-    const weights = isNewLease ? members.map(({ reserve }) => reserve) : undefined;
-    return { costs, total: sum(costs), weights };
+    return isOnlyOne && results === NONE ? ONE : this.stepFromLedger(nowMs);
   }
 
   /** The step that adds whatever `trueCosts` are higher by, and shrinks the hold by as much. */
@@ -225,6 +211,28 @@ export class Chain {
     });
     this.weights = undefined;
     return counters;
+  }
+
+  private stepFromLedger(nowMs: number): Step {
+    const { members, results } = this;
+    const costs = members.map((member, i) => {
+      const total = results === NONE ? 0 : this.updateLedger().totalAt(i);
+      if (member.cost <= total) return 0;
+      const hasEnded = total > 0 && windowOf(member, nowMs).id !== results[i].window.id;
+      return hasEnded ? member.cost : member.cost - total;
+    });
+    const isNewLease = this.reserves && members.some((it, i) => it.reserve !== this.weights?.[i]);
+    const weights = isNewLease ? members.map(({ reserve }) => reserve) : undefined;
+    return { costs, total: sum(costs), weights };
+  }
+
+  private summed(): LimitResult[] {
+    const { results } = this;
+    return results.flatMap((result, i) => {
+      const { grants, limit } = result.input;
+      if (grants === undefined) return result;
+      return this.isEntry(i) ? sumOfGrants(results.filter((it) => it.input.limit === limit)) : [];
+    });
   }
 
   /** A limit's cost enters at the first of its members. */

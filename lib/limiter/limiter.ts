@@ -9,6 +9,17 @@ import { certainDenial, denialOf, duplicateIn, shortageNow } from './denial';
 import { HeldLeases } from './held-leases';
 import type { Limit, LimitInput } from './limit';
 
+/** One call to the store. Each list has an item for each chain. */
+interface SentSteps {
+  readonly chains: readonly Chain[];
+  readonly steps: readonly Step[];
+  readonly counters: readonly Counter[][];
+  readonly nowMs: number;
+  /** The costs have been incurred. */
+  readonly isUsed: boolean;
+  readonly before: Decision | undefined;
+}
+
 /** Chains go in, and a decision comes out: at once, if the store is synchronous. */
 export class Limiter {
   /** Is told when this process has given room back to a caller. */
@@ -20,7 +31,7 @@ export class Limiter {
   /** Charges every chain, or none. */
   charge(chains: readonly Chain[]): MaybePromise<Decision> {
     const { clockSync } = this.store;
-    if (clockSync) return clockSync.then(() => this.charge(chains));
+    if (clockSync) return clockSync.then(this.charge.bind(this, chains));
     const denial = certainDenial(chains);
     if (denial) return this.refuse(chains, denial);
     const nowMs = this.store.now();
@@ -154,23 +165,28 @@ export class Limiter {
       const isUnbounded = isUsed && (chains[i].members.length === 1 || !before?.stored?.unknown);
       counters[i] = chains[i].countersFor(steps[i], nowMs, isUnbounded);
     }
-    const conclude = (stored: StoreDecision): MaybePromise<Decision> => {
-      if (stored.shouldRetry) return before ? this.change(before) : this.charge(chains);
-      let hasOverrun = false;
-      for (let i = 0, at = 0; i < chains.length; at += counters[i++].length) {
-        const chain = chains[i];
-        chain.takeAnswer(steps[i], counters[i], stored, at, nowMs);
-        if (!stored.charged || isUsed) continue;
-        if (steps[i].weights && chain.weights) this.leasesOf(chain).hold(chain, nowMs);
-        if (chain.limit.isShadow && chain.judgeShadow(steps[i])) hasOverrun = true;
-      }
-      const denial = stored.charged ? undefined : denialOf(chains, steps, stored, nowMs);
-      const decision = decisionOf(chains, nowMs, denial, before?.stored ?? stored);
-      return hasOverrun ? this.undoShadows(decision) : decision;
-    };
     const { counters: store } = this.store;
     const stored = isUsed ? store.add(counters, nowMs) : store.charge(counters, nowMs);
-    return isPromise(stored) ? stored.then(conclude) : conclude(stored);
+    const sent = { chains, steps, counters, nowMs, isUsed, before };
+    return isPromise(stored)
+      ? stored.then(this.conclude.bind(this, sent))
+      : this.conclude(sent, stored);
+  }
+
+  private conclude(sent: SentSteps, stored: StoreDecision): MaybePromise<Decision> {
+    const { chains, steps, counters, nowMs, isUsed, before } = sent;
+    if (stored.shouldRetry) return before ? this.change(before) : this.charge(chains);
+    let hasOverrun = false;
+    for (let i = 0, at = 0; i < chains.length; at += counters[i++].length) {
+      const chain = chains[i];
+      chain.takeAnswer(steps[i], counters[i], stored, at, nowMs);
+      if (!stored.charged || isUsed) continue;
+      if (steps[i].weights && chain.weights) this.leasesOf(chain).hold(chain, nowMs);
+      if (chain.limit.isShadow && chain.judgeShadow(steps[i])) hasOverrun = true;
+    }
+    const denial = stored.charged ? undefined : denialOf(chains, steps, stored, nowMs);
+    const decision = decisionOf(chains, nowMs, denial, before?.stored ?? stored);
+    return hasOverrun ? this.undoShadows(decision) : decision;
   }
 
   /** A shadow limit counts as it would if enforced, so what it would refuse is taken off again. */

@@ -68,17 +68,13 @@ export class Waiting {
     if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
     const waiter: Waiter = {
       chains,
-      chainsNow: chainsNow ?? (() => chains),
+      chainsNow: chainsNow ?? always(chains),
       order: ++this.lastOrder,
       deadlineMs: performance.now() + options.maxWaitMs,
       options,
       isLastAttempt: options === NO_WAIT,
     };
-    if (ahead) return this.wait(waiter, ahead, false);
-    return after(this.limiter.charge(chains), (decision) => {
-      const line = this.lineFor(waiter, decision);
-      return line ? this.wait(waiter, line, true) : decision;
-    });
+    return ahead ? this.wait(waiter, ahead, false) : this.chargeOrWait(waiter);
   }
 
   /** Has every line ask the store again, as after an operator's change. */
@@ -95,6 +91,13 @@ export class Waiting {
     const waiters = [...this.lines.values()].flatMap((line) => line.unsent);
     // Youngest first, so that none is sent because the one before it has left.
     for (const waiter of waiters.sort((a, b) => b.order - a.order)) this.giveUp(waiter);
+  }
+
+  private chargeOrWait(waiter: Waiter): MaybePromise<Decision> {
+    return after(this.limiter.charge(waiter.chains), (decision) => {
+      const line = this.lineFor(waiter, decision);
+      return line ? this.wait(waiter, line, true) : decision;
+    });
   }
 
   private wait(waiter: Waiter, line: Line<Waiter>, hasAsked: boolean): MaybePromise<Decision> {
@@ -261,4 +264,8 @@ export class Waiting {
     const chains = waiter.order > this.closedOrder ? await waiter.chainsNow() : waiter.chains;
     return this.limiter.refuse(chains, certainDenial(chains) ?? shortage);
   }
+}
+
+function always<T>(value: T): () => T {
+  return () => value;
 }

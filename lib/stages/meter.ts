@@ -42,17 +42,26 @@ export const chargeRequest: GateStage = (_req, _res, next, state) => {
   try {
     const bucket = state.bucketFor(gate);
     charging = isPromise(bucket)
-      ? bucket.then((it) => charge(state, gate, it))
+      ? bucket.then(charge.bind(undefined, state, gate))
       : charge(state, gate, bucket);
   } catch (thrown) {
     return next(asError(thrown));
   }
-  if (!isPromise(charging)) return proceed(state, gate.charge, next);
+  if (isPromise(charging)) proceedAfter(charging, state, gate, next);
+  else proceed(state, gate.charge, next);
+};
+
+function proceedAfter(
+  charging: PromiseLike<void>,
+  state: RequestState,
+  gate: GateState,
+  next: Next,
+): void {
   charging.then(
     () => proceed(state, gate.charge, next),
     (thrown) => next(asError(thrown)),
   );
-};
+}
 
 function charge(
   state: RequestState,
@@ -72,7 +81,7 @@ export function waitOptionsOf(
   return {
     maxWaitMs,
     maxInLine: MAX_WAITING_FOR_KEY,
-    onCancel: (cancel) => whenClosed(res, cancel),
+    onCancel: whenClosed.bind(undefined, res),
   };
 }
 
