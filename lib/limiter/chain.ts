@@ -2,7 +2,7 @@ import type { StoreDecision, StoreReading } from '../access/gate-store';
 import { algorithms, stillHeld } from '../counters/algorithms';
 import { handingBack, type Counter } from '../counters/counter';
 import { isWindowless } from '../counters/series';
-import { NONE } from '../support/lists';
+import { appended, NONE } from '../support/lists';
 import { ceilingOf, counterOf, windowOf } from './counters';
 import { newHolder } from './holder';
 import { Ledger, type Admitted, type Part } from './ledger';
@@ -102,7 +102,7 @@ export class Chain {
     const isBounded = !isUsed && (total > 0 || sum(weights) > 0);
     const holder = weights && (this.holder ??= newHolder());
     const { members } = this;
-    const counters = new Array<Counter>(members.length);
+    let counters: Counter[] | undefined;
     for (let i = 0; i < members.length; i++) {
       const member = members[i];
       const spills = i < members.length - 1;
@@ -110,9 +110,10 @@ export class Chain {
       const window = windowOf(member, nowMs);
       // What takes a shadow limit past its cap is refunded, and a refund comes off the overage.
       const input = member.limit.isShadow && !isUsed ? { ...member, overage: Infinity } : member;
-      counters[i] = counterOf(input, window, costs[i] ?? 0, limit, spills, holder, weights?.[i]);
+      const counter = counterOf(input, window, costs[i] ?? 0, limit, spills, holder, weights?.[i]);
+      counters = appended(counters, counter);
     }
-    return counters;
+    return counters ?? [];
   }
 
   /** The counters that renew the charge's lease, or end it. */
@@ -149,14 +150,24 @@ export class Chain {
     }
     const { members, results: before } = this;
     const wouldRefuse = !hasGrown && this.wouldRefuse;
-    const results = new Array<LimitResult>(members.length);
+    let results: LimitResult[] | undefined;
     for (let i = 0; i < members.length; i++) {
       const { window, cost } = counters[i];
       const gained = hasGrown ? (stored.added?.[at + i] ?? cost) : 0;
       const spent = before === NONE ? gained : before[i].cost + gained;
-      results[i] = resultOf(members[i], window, stored, at + i, nowMs, spent, gained, wouldRefuse);
+      const result = resultOf(
+        members[i],
+        window,
+        stored,
+        at + i,
+        nowMs,
+        spent,
+        gained,
+        wouldRefuse,
+      );
+      results = appended(results, result);
     }
-    this.results = results;
+    this.results = results ?? NONE;
     this.resultsAtMs = nowMs;
   }
 

@@ -47,6 +47,7 @@ export class TallyTable {
   private seed: string | undefined;
   /** One charge asks for the same key several times. */
   private hashed: { key: string; place: number } | undefined;
+  private lastCopy = '';
 
   /** @param expiryOf When a window's counts may be dropped. */
   constructor(
@@ -118,7 +119,7 @@ export class TallyTable {
     if (stored === undefined) this.pages.get(window.id)?.periods?.delete(key);
     else if (page && period && !sharedName && page.periods?.get(key) !== period) {
       const kept = period.key === undefined ? period : { ...period, key: detached(period.key) };
-      (page.periods ??= new Map()).set(detached(key), kept);
+      (page.periods ??= new Map()).set(this.copyOf(key), kept);
     }
   }
 
@@ -161,9 +162,14 @@ export class TallyTable {
     const page = this.keep(window.id, isCount ? this.expiryOf(window) : expiryMs(stored, window));
     const isNew = !page.own.has(key);
     if (sharedName) (page.shared ??= new Map()).set(sharedName, stored);
-    else page.own.set(isNew ? detached(key) : key, stored);
+    else page.own.set(isNew ? this.copyOf(key) : key, stored);
     if (!isCount) dropEmpty(page, window, nowMs - GRACE_MS, isNew ? 2 : 1);
     return page;
+  }
+
+  /** A new caller's counters share one copy of its key, which saves memory and misses of the CPU's cache. */
+  private copyOf(key: string): string {
+    return key === this.lastCopy ? this.lastCopy : (this.lastCopy = detached(key));
   }
 
   private page(id: string, nowMs: number): WindowCounters | undefined {

@@ -12,3 +12,10 @@ export function joined<T>(lists: readonly (readonly T[])[]): readonly T[] {
   }
   return items;
 }
+
+/** Adds to a list that its caller is building. A list of one is made far faster by a literal. */
+export function appended<T>(list: T[] | undefined, item: T): T[] {
+  if (list === undefined) return [item];
+  list.push(item);
+  return list;
+}
