@@ -6,7 +6,7 @@ module.exports = {
   testMatch: ['**/*.test.ts'],
   // Tests import 'quotagate' by name, so they run the built package through its `exports`.
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'test/tsconfig.json' }] },
-  globalSetup: '<rootDir>/test/support/find-servers.js',
+  globalSetup: '<rootDir>/test/support/global-setup.js',
   testTimeout: 30_000,
   // The long suites mostly wait for servers, so even two cores have room for three.
   maxWorkers: Math.max(3, availableParallelism() - 1),

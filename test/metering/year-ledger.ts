@@ -183,9 +183,11 @@ export class Ledger {
     }
   }
 
-  /** What fits nowhere falls on the last limit, or on the first if the store did not admit the work. */
+  /** What fits nowhere falls on the last limit, or on the allowance if the store did not admit the work. */
   private use({ lines, units }, isFromOutage) {
-    const line = lines.find((it) => this.roomOf(it) > 0) ?? lines.at(isFromOutage ? 0 : -1);
+    const allowance = lines.find(({ name }) => name in PERIODS) ?? lines[0];
+    const line =
+      lines.find((it) => this.roomOf(it) > 0) ?? (isFromOutage ? allowance : lines.at(-1));
     const [account, place] = [this.accountOf(line), lines.indexOf(line)];
     this.see(`${line.name}: ${account.use(line)}`);
     const before = units.at(-1);

@@ -270,9 +270,9 @@ test('a sliding quota, and an anonymous caller, are copied', async () => {
 
 test('overrides are copied by a gate that has them off', async () => {
   const stores = [memoryStore(), memoryStore()];
-  const [old, next] = gatesOn(stores, { limits: { tokens }, overrides: true }).gates;
+  const [old, next] = gatesOn(stores, { name: 'api', limits: { tokens } }).gates;
   await old.override('tokens', 'a', { block: true });
-  const [, script] = gatesOn(stores, { limits: { tokens }, overrides: false }).gates;
+  const [, script] = gatesOn(stores, { name: 'api', limits: { tokens }, overrides: false }).gates;
   expect(await script.copyFrom(stores[0])).toEqual({ counts: 0, overrides: 1 });
   expect(await next.overrides()).toEqual(await old.overrides());
 });

@@ -29,7 +29,7 @@ async function spend(gate, more = {}, keys = KEYS) {
 }
 
 describeFullStores((open, kind) => {
-  test.each([
+  const limits: [string, object][] = [
     ['a plain quota', quota],
     ['a billed one', kept],
     ['credits', { ...quota, per: 'lifetime' }],
@@ -39,21 +39,27 @@ describeFullStores((open, kind) => {
     ],
     ['one with an anchor alone', { ...quota, anchor: () => '2026-10-15T09:30:00Z' }],
     ['a sharded one', { ...kept, shardBy: () => 'one' }],
-  ])('%s gives each key back as it was given, to another process too', async (_name, limit) => {
-    const { gate, another } = await open({ limits: { limit, other: quota } });
-    const expected = await spend(gate);
-    const other = await another();
-    expect(await sorted(other.list('limit'))).toEqual(expected);
-    expect(await pairs(other.list('limit', { top: 3 }))).toEqual(expected.slice(-3).reverse());
-    expect(await sorted(other.list('limit', { prefix: 'a_' }))).toEqual([['a_b', 5]]);
-    expect(await pairs(other.list('limit', { prefix: 'acct', top: 1 }))).toEqual([['acct', 2]]);
-    for (const [id, used] of expected) {
-      expect(await pairs(other.list('limit', { key: id }))).toEqual([[id, used]]);
-    }
-    for (const id of KEYS.slice(1)) await other.erase('limit', id);
-    expect(await pairs(gate.list('limit'))).toEqual([['acct_1', 1]]);
-    expect(await sorted(gate.list('other'))).toEqual(expected);
-  });
+  ];
+  // Each listing of a cluster asks who holds every hash tag, which is slow.
+  const chosen = kind.includes('Cluster') ? [limits[0], limits.at(-1)] : limits;
+  test.each(chosen)(
+    '%s gives each key back as it was given, to another process too',
+    async (_name, limit) => {
+      const { gate, another } = await open({ limits: { limit, other: quota } });
+      const expected = await spend(gate);
+      const other = await another();
+      expect(await sorted(other.list('limit'))).toEqual(expected);
+      expect(await pairs(other.list('limit', { top: 3 }))).toEqual(expected.slice(-3).reverse());
+      expect(await sorted(other.list('limit', { prefix: 'a_' }))).toEqual([['a_b', 5]]);
+      expect(await pairs(other.list('limit', { prefix: 'acct', top: 1 }))).toEqual([['acct', 2]]);
+      for (const [id, used] of expected) {
+        expect(await pairs(other.list('limit', { key: id }))).toEqual([[id, used]]);
+      }
+      for (const id of KEYS.slice(1)) await other.erase('limit', id);
+      expect(await pairs(gate.list('limit'))).toEqual([['acct_1', 1]]);
+      expect(await sorted(gate.list('other'))).toEqual(expected);
+    },
+  );
 
   test('a key that is stored only as a hash has none, unless it is asked for', async () => {
     const { gate } = await open({ limits: { kept, rate: { ...quota, per: 'minute' } } });

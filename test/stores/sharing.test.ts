@@ -15,8 +15,10 @@ describeStores((kind, server) => {
   // SQLite's race is in sqlite.test.ts.
   if (kind !== 'sqlite') {
     test.each([
-      // rowStore takes one limit the same way as two.
-      ...(kind === 'MariaDB' ? [] : [['one limit', { tight: { limit: 1000, per: 'day' } }]]),
+      // Only the Redis script and flexibleStore take one limit another way than two.
+      ...(/^(ioredis|PostgreSQL)$/.test(kind)
+        ? [['one limit', { tight: { limit: 1000, per: 'day' } }]]
+        : []),
       [
         'a second limit',
         { wide: { limit: 9000, per: 'minute' }, tight: { limit: 1000, per: 'day' } },

@@ -119,17 +119,27 @@ function unprivileged() {
   return { dir, options: { cwd: dir, env: { ...process.env, LC_ALL: 'C' }, ...user } };
 }
 
-/** The user `test` needs no password, and all others do. Only a `durable` one waits for the disk. */
-async function startPostgres({ durable = false } = {}) {
+/** Gives a folder with a new `data` in it. The user `test` needs no password, and all others do. */
+function initPostgres() {
   const { dir, options } = unprivileged();
-  const initdb = fs.realpathSync(initdbProgram);
-  execFileSync(initdb, ['-D', 'data', '-U', 'test', '-A', 'trust', '-E', 'UTF8', '-N'], options);
-  const rules = 'host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n';
-  fs.writeFileSync(path.join(dir, 'data', 'pg_hba.conf'), rules);
+  const template = process.env.POSTGRES_TEMPLATE;
+  if (template) execFileSync('cp', ['-Rp', path.join(template, 'data'), dir], options);
+  else {
+    const args = ['-D', 'data', '-U', 'test', '-A', 'trust', '-E', 'UTF8', '-N'];
+    execFileSync(fs.realpathSync(initdbProgram), args, options);
+    const rules = 'host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n';
+    fs.writeFileSync(path.join(dir, 'data', 'pg_hba.conf'), rules);
+  }
+  return { dir, options };
+}
+
+/** Only a `durable` one waits for the disk. */
+async function startPostgres({ durable = false } = {}) {
+  const { dir, options } = initPostgres();
   const port = await freePort();
   const args = ['-D', 'data', '-p', `${port}`, '-h', '127.0.0.1', '-k', ''];
   if (!durable) args.push('-F');
-  const postgres = path.join(path.dirname(initdb), 'postgres');
+  const postgres = path.join(path.dirname(fs.realpathSync(initdbProgram)), 'postgres');
   const server = managed(dir, postgres, args, /ready to accept/, {
     ...options,
     killSignal: 'SIGINT',
@@ -206,6 +216,7 @@ module.exports = {
   hasMariaDb: mariaDbProgram !== undefined,
   redisServer,
   startRedis,
+  initPostgres,
   startCluster,
   startPostgres,
   startPgBouncer,

@@ -10,7 +10,6 @@ const { redisStore } = require('quotagate/redis');
 const { rowStore } = require('quotagate/row-store');
 const { sqliteStore } = require('quotagate/sqlite');
 const { RateLimiterPostgres } = require('rate-limiter-flexible');
-const { createClient, createCluster } = require('redis');
 const { mapBackend } = require('./map-backend');
 
 const host = '127.0.0.1';
@@ -74,10 +73,11 @@ function mysqlExample() {
 /** Each gives `{ store, client, ready, close }`, with the client on its default settings. */
 const open = {
   ioredis: (port, options) => ioredis(new Redis({ port, host, ...options })),
-  'node-redis': (port, options) => nodeRedis(createClient({ socket: { port, host }, ...options })),
+  'node-redis': (port, options) =>
+    nodeRedis(require('redis').createClient({ socket: { port, host }, ...options })),
   'ioredis on Cluster': (port) => ioredis(new Cluster([{ port, host }])),
   'node-redis on Cluster': (port) =>
-    nodeRedis(createCluster({ rootNodes: [{ socket: { port, host } }] })),
+    nodeRedis(require('redis').createCluster({ rootNodes: [{ socket: { port, host } }] })),
   /** `client` is a pool for the test's own queries. */
   postgresStore(port, options) {
     const client = quiet(new Pool(postgresAt(port)));

@@ -10,6 +10,8 @@ import {
   uncounted,
   type Middleware,
 } from 'quotagate';
+import { flexibleStore } from 'quotagate/flexible';
+import type { RateLimiterMongo } from 'rate-limiter-flexible';
 import { createClient } from 'quotagate/client';
 import { instrument } from 'quotagate/otel';
 import { redisStore } from 'quotagate/redis';

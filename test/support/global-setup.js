@@ -1,7 +1,8 @@
-const { hasMariaDb, hasPgBouncer, hasPostgres, hasRedis } = require('./servers');
+const { rmSync } = require('node:fs');
+const { hasMariaDb, hasPgBouncer, hasPostgres, hasRedis, initPostgres } = require('./servers');
 
 /** Says once which suites will be skipped. With REQUIRE_SERVERS set, a skip is a failure. */
-module.exports = function findServers() {
+function findServers() {
   const missing = [
     !hasRedis && 'redis-server',
     !hasPostgres && 'postgresql',
@@ -12,4 +13,15 @@ module.exports = function findServers() {
   const advice = `To run the suites that need them, install ${missing.join(' and ')} (on Debian: apt-get install ${missing.join(' ')}).`;
   if (process.env.REQUIRE_SERVERS) throw new Error(`Servers are missing. ${advice}`);
   console.warn(`\nSome servers are missing, so their suites are skipped. ${advice}\n`);
+}
+
+/** Dozens of suites start a PostgreSQL, and a copy takes far less time than `initdb`. */
+function makePostgresTemplate() {
+  const dir = (process.env.POSTGRES_TEMPLATE = initPostgres().dir);
+  process.on('exit', () => rmSync(dir, { recursive: true, force: true }));
+}
+
+module.exports = function setUp() {
+  findServers();
+  if (hasPostgres) makePostgresTemplate();
 };
