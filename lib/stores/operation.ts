@@ -3,7 +3,7 @@ import { BatchQueue, type Outcomes } from './batch-queue';
 import type { ChargeResult, RefundResult, Store } from './store';
 
 /** One call of a store's four methods, as data that can wait in a queue. */
-export interface StoreOperation {
+export interface QueuedOperation {
   readonly kind: 'charge' | 'refund' | 'read' | 'reset';
   readonly counters: readonly Counter[];
   readonly nowMs: number;
@@ -12,12 +12,12 @@ export interface StoreOperation {
 /** What any kind of operation gives. Each kind's caller reads only its own fields. */
 export type OperationResult = ChargeResult & RefundResult;
 
-export type OperationQueue = BatchQueue<StoreOperation, OperationResult>;
+export type OperationQueue = BatchQueue<QueuedOperation, OperationResult>;
 
 /** Keeps any one script or transaction from holding its server up. */
 const MAX_COUNTERS = 256;
 
-export function operationQueue<Item extends Pick<StoreOperation, 'counters'> = StoreOperation>(
+export function operationQueue<Item extends Pick<QueuedOperation, 'counters'> = QueuedOperation>(
   send: (operations: readonly Item[]) => Promise<Outcomes<OperationResult>>,
   maxHoldMs: number,
 ): BatchQueue<Item, OperationResult> {
@@ -26,7 +26,9 @@ export function operationQueue<Item extends Pick<StoreOperation, 'counters'> = S
 }
 
 /** A store's four methods, each of which joins `queue`. */
-export function methodsOf(queue: Pick<OperationQueue, 'add'>): Pick<Store, StoreOperation['kind']> {
+export function methodsOf(
+  queue: Pick<OperationQueue, 'add'>,
+): Pick<Store, QueuedOperation['kind']> {
   return {
     charge: (counters, nowMs) => queue.add({ kind: 'charge', counters, nowMs }),
     refund: (counters, nowMs) => queue.add({ kind: 'refund', counters, nowMs }),

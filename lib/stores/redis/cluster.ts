@@ -1,7 +1,7 @@
 import type { Reading } from '../../counters/charge-rules';
 import type { Counter } from '../../counters/counter';
 import { chargeInTurn, groupBy, mergeResults, type PartialStore } from '../in-turn';
-import type { StoreOperation, OperationQueue, OperationResult } from '../operation';
+import type { QueuedOperation, OperationQueue, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
 import { allResumable, resumable } from '../retry';
 import type { ChargeResult } from '../store';
@@ -15,7 +15,7 @@ const SPLIT_CHAIN =
 export function clusterMethods(openQueue: (tag: number) => OperationQueue): CounterMethods {
   const queues: OperationQueue[] = [];
   const run = (
-    kind: StoreOperation['kind'],
+    kind: QueuedOperation['kind'],
     counters: readonly Counter[],
     nowMs: number,
     tag = partitionOf(counters[0]),
@@ -23,7 +23,7 @@ export function clusterMethods(openQueue: (tag: number) => OperationQueue): Coun
 
   /** For refunds and reads, whose groups do not depend on each other. */
   function runAtOnce(
-    kind: StoreOperation['kind'],
+    kind: QueuedOperation['kind'],
     counters: readonly Counter[],
     nowMs: number,
   ): Promise<OperationResult> {

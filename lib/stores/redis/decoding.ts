@@ -2,7 +2,7 @@
 import type { Counter, PeriodRecord, Tally } from '../../counters/counter';
 import { decodePeriod } from '../../counters/period-record';
 import type { Outcomes } from '../batch-queue';
-import type { StoreOperation, OperationResult } from '../operation';
+import type { QueuedOperation, OperationResult } from '../operation';
 import type { Receipt } from '../receipts';
 import { counterRejection, overflowRejection, unreadableRejection } from '../rejection';
 import { STATUS } from './batch-script';
@@ -21,7 +21,7 @@ type Result = { -readonly [Field in keyof OperationResult]: OperationResult[Fiel
 
 /** @param receipt The batch's own. */
 export function decode(
-  operations: readonly StoreOperation[],
+  operations: readonly QueuedOperation[],
   reply: number | string,
   receipt: Receipt,
 ): Outcomes<OperationResult> {

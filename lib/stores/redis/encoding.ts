@@ -9,7 +9,7 @@ import {
 } from '../../counters/counter';
 import { encodePeriod, PERIOD_SUFFIX } from '../../counters/period-record';
 import { withWindowBefore } from '../../counters/stored';
-import type { StoreOperation } from '../operation';
+import type { QueuedOperation } from '../operation';
 import { receiptToCheck, type Receipt } from '../receipts';
 import { BATCH, KINDS, PLAIN_BATCH } from './batch-script';
 import type { ScriptCall } from './script';
@@ -47,7 +47,7 @@ interface WindowKeys {
 
 /** @param number The batch's number, or 0 if it only reads. */
 export function encode(
-  operations: readonly StoreOperation[],
+  operations: readonly QueuedOperation[],
   prefix: string,
   receipt: Receipt,
   number: number,
@@ -99,7 +99,7 @@ class BatchEncoder {
     this.keys = [receiptName];
   }
 
-  add({ kind, counters: given, nowMs }: StoreOperation): void {
+  add({ kind, counters: given, nowMs }: QueuedOperation): void {
     const counters = kind === 'reset' ? given.flatMap(withWindowBefore) : given;
     const operation = { kind, counters, nowMs };
     this.operations += `${this.operations && ','}${KINDS[kind]},${counters.length}`;
@@ -147,7 +147,7 @@ class BatchEncoder {
 
   private termPosition(
     own: WindowKeys,
-    { kind, counters, nowMs }: StoreOperation,
+    { kind, counters, nowMs }: QueuedOperation,
     i: number,
   ): number {
     const { last } = own;
@@ -187,7 +187,7 @@ export function hasReceipt({ receipt, window }: Counter): boolean {
   return receipt !== undefined && window.algorithm !== 'concurrent';
 }
 
-function onlyReads({ cost, limit }: Counter, kind: StoreOperation['kind']): boolean {
+function onlyReads({ cost, limit }: Counter, kind: QueuedOperation['kind']): boolean {
   return kind === 'read' || (kind === 'charge' && cost === 0 && limit === Infinity);
 }
 

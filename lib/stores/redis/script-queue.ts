@@ -4,7 +4,7 @@ import type { Outcomes } from '../batch-queue';
 import {
   changesCounters,
   operationQueue,
-  type StoreOperation,
+  type QueuedOperation,
   type OperationQueue,
   type OperationResult,
 } from '../operation';
@@ -37,7 +37,7 @@ export function scriptQueue(
   let lastNumber = 0;
   const scriptsSent = new Set<Script>();
 
-  function send(operations: readonly StoreOperation[], taken = receipts.take()): Reply {
+  function send(operations: readonly QueuedOperation[], taken = receipts.take()): Reply {
     const writes = changesCounters(operations);
     const sentAtMs = performance.now();
     if (writes) lastNumber = nextBatchNumber(lastNumber, sentAtMs);

@@ -10,7 +10,7 @@ import {
 import { GRACE_MS, type Counter } from '../../counters/counter';
 import { decodePeriod, encodePeriod } from '../../counters/period-record';
 import { afterRefusal, expiryMs } from '../../counters/stored';
-import type { StoreOperation, OperationResult } from '../operation';
+import type { QueuedOperation, OperationResult } from '../operation';
 import { overflowRejection } from '../rejection';
 import type { LeaseSet } from './lease-set';
 import type { Row } from './row';
@@ -29,7 +29,7 @@ export interface CounterRows {
 export type IsLost = (counter: Counter) => boolean;
 
 export function decide(
-  { kind, nowMs }: StoreOperation,
+  { kind, nowMs }: QueuedOperation,
   found: readonly CounterRows[],
   isLost: IsLost | undefined,
 ): OperationResult | Error {

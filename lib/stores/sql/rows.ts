@@ -3,7 +3,7 @@ import { PERIOD_SUFFIX } from '../../counters/period-record';
 import { isWindowless } from '../../counters/series';
 import { withWindowBefore } from '../../counters/stored';
 import type { Outcomes } from '../batch-queue';
-import type { StoreOperation, OperationResult } from '../operation';
+import type { QueuedOperation, OperationResult } from '../operation';
 import { counterRejection } from '../rejection';
 import { decide, keepWithCount, type CounterRows, type IsLost } from './decide';
 import { LeaseSet, memberId } from './lease-set';
@@ -88,7 +88,7 @@ export class Rows {
     return outcomes;
   }
 
-  private counterStep(call: StoreOperation): Step {
+  private counterStep(call: QueuedOperation): Step {
     const { kind } = call;
     const counters = kind === 'reset' ? call.counters.flatMap(withWindowBefore) : call.counters;
     const ids = counters.map(counterId);
@@ -102,7 +102,7 @@ export class Rows {
     };
   }
 
-  private rowsOf({ kind, nowMs }: StoreOperation, counter: Counter, id: string): CounterRows {
+  private rowsOf({ kind, nowMs }: QueuedOperation, counter: Counter, id: string): CounterRows {
     const { window, cost, hold } = counter;
     const isWrite = kind !== 'read';
     const row = isWrite ? this.locked(id) : this.row(id, false);

@@ -1,5 +1,5 @@
 import type { Counter } from '../../counters/counter';
-import type { StoreOperation, OperationResult } from '../operation';
+import type { QueuedOperation, OperationResult } from '../operation';
 import type { StoredOverrideChange } from '../store';
 
 export const DEFAULT_TABLE = 'quotagate_counters';
@@ -15,7 +15,7 @@ export interface OverrideWrite {
 }
 
 /** What a batch is made of. */
-export type TableCall = StoreOperation | OverrideWrite;
+export type TableCall = QueuedOperation | OverrideWrite;
 
 /** One database's table, whose columns are `id`, `count`, `state` and `expires_at`. */
 export interface Table {
