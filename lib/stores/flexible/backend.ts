@@ -3,8 +3,8 @@ import { assertOption } from '../../support/options';
 
 /** The part of a rate-limiter-flexible limiter that the store uses. */
 export interface FlexibleLimiter {
-  penalty(key: string, points: number, options: object): Promise<Points>;
-  reward(key: string, points: number, options: object): Promise<Points>;
+  penalty(key: string, points: number, options?: object): Promise<Points>;
+  reward(key: string, points: number, options?: object): Promise<Points>;
   get(key: string): Promise<Points | null>;
   delete(key: string): Promise<unknown>;
 }
