@@ -27,7 +27,9 @@ const SERVERS = [
   ['Redis', describeRedis, startRedis, ['ioredis', 'node-redis']],
   ['Redis Cluster', describeRedis, startCluster, ['ioredis on Cluster', 'node-redis on Cluster']],
   ['PostgreSQL', describePostgres, startPostgres, ['postgresStore', 'PostgreSQL']],
-  ['SQLite', describe, startSqlite, ['sqlite', 'libsql']],
+  // A file each: two copies of SQLite in one process do not see each other's locks.
+  ['SQLite', describe, startSqlite, ['sqlite']],
+  ['SQLite', describe, startSqlite, ['libsql']],
   ['MariaDB', describeMariaDb, startRowTable, ['MariaDB']],
 ];
 
