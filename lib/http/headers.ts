@@ -15,8 +15,9 @@ import type { GateState, RequestState } from './state';
 export function writeHeaders(state: RequestState): void {
   if (Reflect.get(state.res, 'headersSent')) return;
   prepareToExpose(state);
-  if (state.chainHeaders)
+  if (state.chainHeaders) {
     for (const name of state.chainHeaders.splice(0)) state.res.removeHeader(name);
+  }
   const { gates } = state;
   let rate: LimitResult | undefined;
   let quota: LimitResult | undefined;

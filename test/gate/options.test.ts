@@ -168,8 +168,9 @@ describe('a length given as a number', () => {
 
   test("a month with keep: '12m' is warned of, and one with '400d' is not", () => {
     const warnings = catchWarnings();
-    for (const keep of ['12m', '400d'] as const)
+    for (const keep of ['12m', '400d'] as const) {
       quotagate({ ...stored(), limit: 1, per: 'month', keep });
+    }
     expect(warnings).toEqual([expect.stringContaining("'m' means minutes")]);
   });
 
