@@ -23,13 +23,17 @@ export const describeMariaDb = hasMariaDb ? describe : describe.skip;
 
 export const startRowTable = () => startMariaDb(mysqlExample().CREATE_TABLE);
 
+/** libsql gets its own file, since two copies of SQLite in one process do not see each other's locks. */
+function startSqliteFiles() {
+  const [file, libsql] = [startSqlite(), startSqlite()];
+  return { ...file, libsql, stop: () => [file, libsql].forEach(({ stop }) => stop()) };
+}
+
 const SERVERS = [
   ['Redis', describeRedis, startRedis, ['ioredis', 'node-redis']],
   ['Redis Cluster', describeRedis, startCluster, ['ioredis on Cluster', 'node-redis on Cluster']],
   ['PostgreSQL', describePostgres, startPostgres, ['postgresStore', 'PostgreSQL']],
-  // A file each: two copies of SQLite in one process do not see each other's locks.
-  ['SQLite', describe, startSqlite, ['sqlite']],
-  ['SQLite', describe, startSqlite, ['libsql']],
+  ['SQLite', describe, startSqliteFiles, ['sqlite', 'libsql']],
   ['MariaDB', describeMariaDb, startRowTable, ['MariaDB']],
 ];
 
@@ -41,7 +45,7 @@ export function describeStores(suite, only = /Redis|PostgreSQL/) {
       let server;
       beforeAll(async () => void (server = await start()));
       afterAll(() => server?.stop());
-      describe.each(kinds)('through %s', (kind) => suite(kind, () => server));
+      describe.each(kinds)('through %s', (kind) => suite(kind, () => server[kind] ?? server));
     });
   }
 }
