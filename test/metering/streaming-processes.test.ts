@@ -71,7 +71,8 @@ describeStores((kind, server) => {
   async function openGates(limits, members = processes) {
     const options = { ...patient(), limits };
     const setting = { kind, port: server().port, options, atMs: START_MS };
-    (await askAll('open', setting, members)).forEach((port, i) => (members[i].port = port));
+    // One by one, because rate-limiter-flexible fails if two processes create its table at once.
+    for (const member of members) member.port = await member.ask('open', setting);
   }
   const usage = (account, at?) => processes[0].ask('usage', { account, at });
 
