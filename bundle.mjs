@@ -1,16 +1,23 @@
 // Joins the main entry's modules into one file, after tsc has run. Node loads that three times as fast.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { build } from 'esbuild';
 
-/** The JSON Schema engine stays in tsc's files, because it shares its caches with quotagate/openapi. */
-const shareSchemaEngine = {
-  name: 'share-schema-engine',
+/**
+ * These load on first use, from tsc's files. The JSON Schema engine also shares its caches with
+ * quotagate/openapi.
+ */
+const LOADED_LATER = { './json-schema': 'schemas/json-schema', './inflate': 'http/body/inflate' };
+
+const loadLater = {
+  name: 'load-later',
   setup({ onResolve }) {
-    const shared = { path: './schemas/json-schema.js', external: true };
-    onResolve({ filter: /^\.\/json-schema$/ }, () => shared);
+    onResolve({ filter: /^\./ }, ({ path }) =>
+      LOADED_LATER[path] ? { path: `./${LOADED_LATER[path]}.js`, external: true } : undefined,
+    );
   },
 };
 
+const read = (file) => readFileSync(file, 'utf8');
 const options = { bundle: true, platform: 'node', target: 'node20', packages: 'external' };
 
 /** Gives the source files of which the output has some code. */
@@ -23,8 +30,10 @@ async function bundle(more) {
 const inMain = await bundle({
   entryPoints: ['lib/index.ts'],
   outfile: 'dist/index.js',
-  plugins: [shareSchemaEngine],
+  plugins: [loadLater],
 });
+// esbuild declares each constant and class with `var`, which V8 must read again at every use.
+writeFileSync('dist/index.js', read('dist/index.js').replace(/^var /gm, 'let '));
 
 // The other entries load tsc's files, so a module that they share with the main one exists twice.
 // It must have no state, and no class that is tested with instanceof, except for these.
@@ -36,11 +45,10 @@ const SAFE_TO_COPY = [
 ];
 const STATE = /^(?:export )?(?:let (\w+)|const (\w+)\b.* = (?:new \w+(?:<.*>)?\(\)|\[\]|\{\});)/gm;
 
-const read = (file) => readFileSync(file, 'utf8');
 const entryPoints = Object.values(JSON.parse(read('package.json')).exports)
   .flatMap((entry) => entry.default?.replace(/^\.\/dist(.*)js$/, 'lib$1ts') ?? [])
   .filter((file) => file !== 'lib/index.ts')
-  .concat('lib/schemas/json-schema.ts');
+  .concat(Object.values(LOADED_LATER).map((name) => `lib/${name}.ts`));
 const inOthers = await bundle({ entryPoints, outdir: 'dist', write: false });
 const source = [...new Set([...inMain, ...inOthers])].map(read).join('');
 const problems = inMain

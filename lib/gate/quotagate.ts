@@ -21,6 +21,7 @@ import { assertOption, checkFields, isRecord, isWhole } from '../support/options
 import { parseSize } from '../support/size';
 import { describeGate, type Additions } from './describe';
 import { directCalls } from './direct';
+import { dispatch } from './dispatch';
 import type { CloseOptions, Gate, GateOptions } from './gate';
 import { checkSettings, ROUTE_FIELDS, type RouteSettings } from './route-settings';
 import { compileRoute, type RouteContext } from './route-stages';
@@ -61,9 +62,6 @@ export function quotagate(options: GateOptions): Gate {
     assertOption(isRecord(routes), 'routes', "an object of settings by 'METHOD /path'", routes);
     const otherRoutes = compileRoute(checkSettings({}, ''), context, '');
     if (Object.keys(routes).length === 0) return otherRoutes;
-    // Only an app with a route table waits for this code to load.
-    // eslint-disable-next-line @typescript-eslint/no-require-imports
-    const { dispatch } = require('./dispatch') as typeof import('./dispatch');
     return dispatch(routes, addRoute, otherRoutes, context);
   }
 

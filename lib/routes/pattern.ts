@@ -1,7 +1,8 @@
 import { METHODS } from 'node:http';
-import { parse, pathToRegexp, TokenData, type Token } from 'path-to-regexp';
+import type { PathToRegexpOptions, Token } from 'path-to-regexp';
 import { asError } from '../support/async';
 import { optionError, show } from '../support/errors';
+import { pathSyntax } from '../support/libraries';
 import { decode, normalizeEscapes } from './spelling';
 
 type Part = Exclude<Token, { type: 'group' }>;
@@ -25,7 +26,7 @@ export class Pattern {
     this.values = parts.filter((part) => part.type !== 'text');
     this.hasWildcard = this.values.some(({ type }) => type === 'wildcard');
     this.namesLastSegment = !/\0[^/]*$/.test(outlineOf(parts));
-    this.regexp = pathToRegexp(new TokenData([...parts])).regexp;
+    this.regexp = regexpOf(parts);
   }
 
   /** The texts of the values in `path`, still escaped, if it matches. */
@@ -36,8 +37,7 @@ export class Pattern {
   /** As `match`, for a path in the key's own letter case, with no last slash in either. */
   matchExactly(path: string): string[] | undefined {
     if (this.ending !== '') return undefined;
-    const options = { sensitive: true, trailing: false };
-    this.exactRegexp ??= pathToRegexp(new TokenData([...this.parts]), options).regexp;
+    this.exactRegexp ??= regexpOf(this.parts, { sensitive: true, trailing: false });
     return this.exactRegexp.exec(path)?.slice(1);
   }
 
@@ -77,6 +77,7 @@ export function parseKey(key: string): { method: string | undefined; patterns: P
   }
   if (method === 'CONNECT') fail('can never match: Node gives middleware no CONNECT request');
   const trimmed = path.replace(/\/+$/, '');
+  const { parse, pathToRegexp, TokenData } = pathSyntax();
   let tokens: Token[];
   try {
     tokens = parse(trimmed).tokens;
@@ -90,6 +91,11 @@ export function parseKey(key: string): { method: string | undefined; patterns: P
   if (mistake) fail(`can never match as meant: ${mistake}`);
   const ending = trimmed === path ? '' : '/';
   return { method, patterns: ways.map((parts) => new Pattern(parts.map(escapeText), ending)) };
+}
+
+function regexpOf(parts: readonly Part[], options?: PathToRegexpOptions): RegExp {
+  const { pathToRegexp, TokenData } = pathSyntax();
+  return pathToRegexp(new TokenData([...parts]), options).regexp;
 }
 
 /** In the order in which Express tries them: with an optional part, then without. */

@@ -1,5 +1,6 @@
 import { BODY_FIELDS, bodyContextOf, type BodyOptions } from '../http/body/body-options';
 import { parseCap, type CapOptions } from '../http/body/cap';
+import { capStage } from '../http/body/cap-stage';
 import { optionError } from '../support/errors';
 import type { Middleware } from '../support/middleware';
 import { checkFields } from '../support/options';
@@ -9,8 +10,5 @@ export function limitBody(options: CapOptions & BodyOptions): Middleware {
   checkFields(options, ['maxBody', 'maxUpload', ...BODY_FIELDS], "limitBody's options");
   const cap = parseCap(options, '');
   if (cap === undefined) throw optionError('limitBody needs maxBody or maxUpload');
-  // Only an app with a cap waits for this code to load.
-  // eslint-disable-next-line @typescript-eslint/no-require-imports
-  const { capStage } = require('../http/body/cap-stage') as typeof import('../http/body/cap-stage');
   return capStage(cap, bodyContextOf(options));
 }

@@ -3,6 +3,7 @@ import type { Formats, Schemas } from '../schemas/schema';
 import { checkFormats, checkSchemas } from '../schemas/schema-settings';
 import { chain, type Middleware } from '../support/middleware';
 import { checkFields, hasEntries } from '../support/options';
+import { validationStage } from './validation';
 
 /** The options of `validate` that a gate also takes, and hands on. */
 export interface SchemaOptions extends Pick<BodyOptions, 'bodyTimeoutMs'> {
@@ -24,8 +25,5 @@ export function validate(schemas: Schemas, options: ValidateOptions = {}): Middl
   checkSchemas(schemas, 'schema');
   const context = bodyContextOf(options);
   if (!hasEntries(schemas)) return chain();
-  // Only an app with a schema waits for this code to load.
-  // eslint-disable-next-line @typescript-eslint/no-require-imports
-  const { validationStage } = require('./validation') as typeof import('./validation');
   return validationStage(schemas, options.formats, context);
 }

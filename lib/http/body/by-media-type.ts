@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { parse as parseContentType } from 'content-type';
 import { isJsonType } from '../../schemas/media-types';
 import { mediaTypeOf } from './facts';
+import { contentType } from '../../support/libraries';
 
 /**
  * Gives a function that finds the entry for a request's `Content-Type`: the most exact one whose
@@ -15,7 +15,7 @@ export function byMediaType<T>(
 ): (req: IncomingMessage) => T | undefined {
   const choices = entries
     .map(([written, value]) => {
-      const { type, parameters } = parseContentType(written.toLowerCase());
+      const { type, parameters } = contentType().parse(written.toLowerCase());
       return { type, parameters: Object.entries(parameters), value };
     })
     .sort((a, b) => b.parameters.length - a.parameters.length);
@@ -26,7 +26,9 @@ export function byMediaType<T>(
     if (/[\s,]/.test(type)) return undefined;
     const [kind] = type.split('/');
     const isSent = ([name, value]: [string, string]): boolean =>
-      parseContentType(req.headers['content-type'] ?? '').parameters[name]?.toLowerCase() === value;
+      contentType()
+        .parse(req.headers['content-type'] ?? '')
+        .parameters[name]?.toLowerCase() === value;
     const names = type.endsWith('+json') ? [type, `${kind}/*+json`] : [type];
     if (!checksJson || !isJsonType(type)) names.push(`${kind}/*`, '*/*');
     for (const name of names) {
