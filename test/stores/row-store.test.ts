@@ -179,6 +179,46 @@ describe('a charge that another process overtakes', () => {
   });
 });
 
+describe('a process that has had its rows to itself', () => {
+  async function afterCharges(count) {
+    const shared = mapBackend();
+    const get = jest.fn(shared.get);
+    const [own, other] = [storeOn({ ...shared, get }), storeOn(shared)];
+    const counter = newCounter({ limit: 50 });
+    for (let i = 0; i < count; i++) await own.charge([counter], NOW_MS);
+    get.mockClear();
+    return { own, other, counter, get };
+  }
+
+  test('commits without reading them', async () => {
+    const { own, counter, get } = await afterCharges(30);
+    expect(await own.charge([counter], NOW_MS)).toMatchObject({ charged: true, used: [31] });
+    expect(get).not.toHaveBeenCalled();
+  });
+
+  test('is refused when another has used the rest', async () => {
+    const { own, other, counter } = await afterCharges(30);
+    await other.charge([{ ...counter, cost: 20 }], NOW_MS);
+    expect(await own.charge([counter], NOW_MS)).toMatchObject({ charged: false, used: [50] });
+  });
+
+  test('is admitted when another has made room', async () => {
+    const { own, other, counter } = await afterCharges(50);
+    await other.reset([counter], NOW_MS);
+    expect(await own.charge([counter], NOW_MS)).toMatchObject({ charged: true, used: [1] });
+  });
+
+  test('reads them again while another changes them too', async () => {
+    const { own, other, counter, get } = await afterCharges(30);
+    for (let used = 32; used <= 50; used += 2) {
+      await other.charge([counter], NOW_MS);
+      expect((await own.charge([counter], NOW_MS)).used).toEqual([used]);
+    }
+    // One read for each charge, and one to learn the outcome of the only commit that failed.
+    expect(get).toHaveBeenCalledTimes(11);
+  });
+});
+
 test('a listing joins a count to its record across the end of a page', async () => {
   const store = storeOn(mapBackend());
   const counter = newCounter();

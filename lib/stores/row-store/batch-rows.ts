@@ -3,6 +3,7 @@ import type { FoundRow, Row } from '../sql/row';
 import { Rows } from '../sql/rows';
 import type { TableCall } from '../sql/table';
 import { liveRows, valueOf, type CheckedBackend, type RowChange, type StoredRow } from './backend';
+import type { WrittenRows } from './written-rows';
 
 /**
  * An empty row that guards others keeps its version for this long. Otherwise a process that had read
@@ -17,6 +18,8 @@ const EMPTY_GUARD_LIFE_MS = 2 * GRACE_MS;
 export class BatchRows {
   readonly rows: Rows;
   readonly versions = new Map<string, string>();
+  /** Some rows were not read, so what is decided holds only if it is committed. */
+  isRecalled = false;
   private readonly nowMs = Date.now();
 
   constructor(
@@ -26,17 +29,23 @@ export class BatchRows {
     this.rows = new Rows(calls);
   }
 
-  /** Reads the batch's rows, and `receipts`, whose numbers it fills in. */
-  async load(receipts: Map<string, number>): Promise<void> {
+  /**
+   * Reads the batch's rows, and `receipts`, whose numbers it fills in.
+   *
+   * @param written May stand in for the read of the receipts and guards.
+   */
+  async load(receipts: Map<string, number>, written?: WrittenRows): Promise<void> {
     const { rows, backend } = this;
     // A `get` need not be a snapshot. The guards come first, so their versions cover all that follows.
     const guards = [...rows.toLock].map(({ id }) => id);
     const others = rows.all.filter((row) => !rows.toLock.has(row)).map(({ id }) => id);
-    for (const ids of [[...receipts.keys(), ...guards], others]) {
-      const found = this.decode(await backend.get(ids));
-      rows.load(found);
-      for (const [id, count] of found) if (receipts.has(id)) receipts.set(id, Number(count));
-    }
+    const first = [...receipts.keys(), ...guards];
+    const recalled = written?.recall(first);
+    this.isRecalled = recalled !== undefined;
+    const found = this.decode(recalled ?? (await backend.get(first)));
+    for (const [id, count] of found) if (receipts.has(id)) receipts.set(id, Number(count));
+    rows.load(found);
+    rows.load(this.decode(await backend.get(others)));
     for (const prefix of rows.setsToRead()) {
       const pages = [];
       for await (const page of backend.pagesUnder(prefix)) pages.push(this.decode(page));

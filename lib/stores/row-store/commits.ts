@@ -15,6 +15,7 @@ import {
 import type { TableCall } from '../sql/table';
 import type { CheckedBackend, RowChange } from './backend';
 import { BatchRows } from './batch-rows';
+import { WrittenRows } from './written-rows';
 
 /** How long a batch goes on trying while other processes change its rows first. */
 const MAX_CONFLICT_MS = 3500;
@@ -37,6 +38,7 @@ interface Doubt {
 export class Commits {
   replyCount = 0;
   private readonly receipts = new ReceiptPool();
+  private readonly written = new WrittenRows();
   /** That of the last commit. */
   private receipt = this.receipts.takeUnused();
   /** No other batch is written until this is settled. */
@@ -74,25 +76,33 @@ export class Commits {
   }
 
   /** Sets `batch.results`, unless the batch must be tried again. */
-  private async attempt(batch: Batch): Promise<void> {
+  private async attempt(batch: Batch, mayRecall = true): Promise<void> {
     const { name, number } = this.receipt;
     const receipt = { name, number: number + 1, sentAtMs: performance.now() };
     const numbers = receiptsToRead(batch.calls).set(name, 0);
-    const read = await this.read(batch.calls, numbers);
+    // The commit checks the version of this object's receipt, but of no other.
+    const written = mayRecall && numbers.size === 1 ? this.written : undefined;
+    const read = await this.read(batch.calls, numbers, written);
     if (numbers.get(name) !== number) {
       // The database has lost commits. A higher number under this name would hide that from refunds.
       this.receipt = this.receipts.takeUnused();
       return;
     }
     const results = decideWithReceipts(read.rows, batch.calls, receipt, numbers);
-    if (!read.rows.needsCommit) return void (batch.results = results);
+    if (!read.rows.needsCommit) {
+      return read.isRecalled ? this.attempt(batch, false) : void (batch.results = results);
+    }
 
     const version = randomUUID();
     const ofReceipt = receiptChange(name, `${receipt.number}`, version, read.versions.get(name));
     const doubt: Doubt = (this.doubt = { batch, version, receipt, results });
-    const isCommitted = await this.backend.commit([ofReceipt, ...read.changes(version)]);
+    const changes = [ofReceipt, ...read.changes(version)];
+    const isCommitted = await this.backend.commit(changes);
     this.replyCount++;
-    if (isCommitted) return this.confirm(doubt);
+    if (isCommitted) {
+      this.written.remember(changes);
+      return this.confirm(doubt);
+    }
     doubt.hasEnded = true;
     // Without a random pause, the process that has just won would always be one step ahead.
     await sleep(Math.random() * Math.min(performance.now() - receipt.sentAtMs, MAX_PAUSE_MS));
@@ -100,6 +110,7 @@ export class Commits {
 
   private async settle(doubt: Doubt): Promise<void> {
     const { name, sentAtMs } = doubt.receipt;
+    this.written.distrust();
     const row = (await this.backend.get([name])).at(0);
     if (row?.version === doubt.version) return this.confirm(doubt);
     if (!doubt.hasEnded) {
@@ -120,10 +131,11 @@ export class Commits {
   private async read(
     calls: readonly TableCall[],
     receipts: Map<string, number>,
+    written?: WrittenRows,
   ): Promise<BatchRows> {
     const read = new BatchRows(calls, this.backend);
-    await read.load(receipts);
-    this.replyCount++;
+    await read.load(receipts, written);
+    if (!read.isRecalled) this.replyCount++;
     return read;
   }
 }
