@@ -61,7 +61,11 @@ function addressOf(req: FrameworkRequest, toKey: ToKey): string {
   const problem = proxyProblem(req, ip);
   if (problem) warnOnce(req, problem);
   // A forwarded value that is not an address must not get its own counter, so the socket's is used.
-  const address = toKey(ip) ?? toKey(req.socket?.remoteAddress);
+  return toKey(ip) ?? socketAddress(req, toKey);
+}
+
+function socketAddress(req: IncomingMessage, toKey: ToKey): string {
+  const address = toKey(req.socket?.remoteAddress);
   if (address !== undefined) return address;
   throw codedError(
     'QUOTAGATE_NO_ADDRESS',
@@ -90,7 +94,11 @@ function remembering(toKey: ToKey): ToKey {
 /** Why `ip` may not be the client's own address, if the request shows a reason. */
 export function proxyProblem(req: FrameworkRequest, ip: string | undefined): string | undefined {
   const headers = Reflect.get(req, 'headers');
-  if ((headers?.['x-forwarded-for'] ?? headers?.forwarded) === undefined) return undefined;
+  const isForwarded = (headers?.['x-forwarded-for'] ?? headers?.forwarded) !== undefined;
+  return isForwarded ? trustProblem(req, ip) : undefined;
+}
+
+function trustProblem(req: FrameworkRequest, ip: string | undefined): string | undefined {
   // An app that sets `req.ip` has dealt with its proxies.
   if (Object.hasOwn(req, 'ip')) return undefined;
   const trust = req.app?.settings?.['trust proxy'];

@@ -39,6 +39,8 @@ export function isSkipped(
 /** Says which bucket a request is charged to, and at what cost, under one route's settings. */
 export class BucketSelector {
   private readonly made = new Map<string | undefined, Bucket>();
+  /** The bucket of every request, if the settings leave no choice. */
+  private fixed: Bucket | undefined = undefined;
 
   readonly terms: Terms;
 
@@ -78,21 +80,24 @@ export class BucketSelector {
     res: ServerResponse | undefined,
     selected: string | undefined,
   ): MaybePromise<Bucket | undefined> {
-    const { skip, bucket } = this.settings;
-    const choice = selected ?? bucket ?? this.config.onlyBucket;
-    return !skip && typeof choice !== 'function' ? this.named(choice) : this.ask(choice, req, res);
+    return (selected === undefined && this.fixed) || this.choose(req, res, selected);
   }
 
   named(name: string | undefined): Bucket {
     return this.made.get(name) ?? this.make(name);
   }
 
-  private ask(
-    choice: BucketChoice | undefined,
+  private choose(
     req: GateRequest,
     res: ServerResponse | undefined,
+    selected: string | undefined,
   ): MaybePromise<Bucket | undefined> {
-    return after(isSkipped(this.settings.skip, req, res), (skips) =>
+    const { skip, bucket } = this.settings;
+    const choice = selected ?? bucket ?? this.config.onlyBucket;
+    if (!skip && selected === undefined && typeof choice !== 'function') {
+      return (this.fixed = this.named(choice));
+    }
+    return after(isSkipped(skip, req, res), (skips) =>
       skips ? undefined : after(valueFor(choice, req), (name) => this.named(name)),
     );
   }

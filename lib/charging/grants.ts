@@ -59,8 +59,10 @@ export function liveGrants(
  * has one member of size 0, which counts what is settled all the same.
  */
 export function membersOf(input: LimitInput): LimitInput[] {
-  const { grants } = input;
-  if (grants === undefined) return [input];
+  return input.grants === undefined ? [input] : grantMembers(input, input.grants);
+}
+
+function grantMembers(input: LimitInput, grants: readonly LiveGrant[]): LimitInput[] {
   if (grants.length === 0) return [{ ...input, keyPrefix: grantPrefix('') }];
   return grants.map((grant, i) => ({
     ...input,

@@ -37,7 +37,11 @@ let latest = { ms: NaN, text: '' };
 
 /** Whole seconds, rounded up. */
 export function rfc3339(ms: number): string {
-  if (ms === latest.ms) return latest.text;
+  if (ms !== latest.ms) latest = { ms, text: format(ms) };
+  return latest.text;
+}
+
+function format(ms: number): string {
   const seconds = Math.ceil(ms / 1000);
   const day = Math.floor(seconds / 86_400);
   let date = dates.get(day);
@@ -47,7 +51,5 @@ export function rfc3339(ms: number): string {
   }
   const time = seconds - day * 86_400;
   const [hour, minute] = [Math.floor(time / 3600), Math.floor(time / 60) % 60];
-  const text = `${date}T${TWO_DIGITS[hour]}:${TWO_DIGITS[minute]}:${TWO_DIGITS[time % 60]}Z`;
-  latest = { ms, text };
-  return text;
+  return `${date}T${TWO_DIGITS[hour]}:${TWO_DIGITS[minute]}:${TWO_DIGITS[time % 60]}Z`;
 }

@@ -1,11 +1,12 @@
 import { BucketSelector } from '../charging/bucket-selector';
 import type { GateConfig } from '../charging/gate-config';
 import type { Cap } from '../http/body/cap';
+import { refuse } from '../http/refuse';
 import { runGate, type GateStage } from '../http/run-gate';
 import { stateOf, type GateState } from '../http/state';
 import { appStage } from '../stages/app-stage';
 import { limitBody } from '../stages/limit-body';
-import { limitUrl } from '../stages/limit-url';
+import { urlCheck } from '../stages/limit-url';
 import { chargeRequest } from '../stages/meter';
 import { validate, type ValidateOptions } from '../stages/validate';
 import { withPlace } from '../support/errors';
@@ -36,13 +37,16 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
     cap && limitBody({ ...sizeOf(cap), bodyTimeoutMs }),
     schema && withPlace(prefix, () => validate(schema, validateOptions)),
   ];
-  const beforeCharge = chain(
-    limitUrl(gate.maxUrlBytes),
+  const checkUrl = urlCheck(gate.maxUrlBytes);
+  const charge = chargeAfter([
     ...checks(settings),
     ...[...defaults.stages, ...own.stages].map(appStage),
-  );
-  const first: GateStage = (req, res, next, state) =>
-    beforeCharge(req, res, (error) => (error ? next(error) : chargeRequest(req, res, next, state)));
+  ]);
+  const first: GateStage = (req, res, next, state) => {
+    const tooLong = checkUrl(req);
+    if (tooLong) refuse(req, res, next, tooLong);
+    else charge(req, res, next, state);
+  };
   // For a request that has already passed the gate, only this route's own settings apply. Few
   // routes ever get such a request, so this chain is built on first use.
   let late: Middleware | undefined;
@@ -54,6 +58,14 @@ export function compileRoute(own: CheckedSettings, gate: RouteContext, prefix: s
       chargeAgain(own),
     ))(req, res, next);
   return runGate(config, BucketSelector.forRoute(config, settings, prefix), first, again);
+}
+
+/** Charges a request once it has passed `stages`. */
+function chargeAfter(stages: readonly (Middleware | undefined)[]): GateStage {
+  if (!stages.some(Boolean)) return chargeRequest;
+  const run = chain(...stages);
+  return (req, res, next, state) =>
+    run(req, res, (error) => (error ? next(error) : chargeRequest(req, res, next, state)));
 }
 
 /** Lets `checkInTime` tell a smaller cap from a larger one. */

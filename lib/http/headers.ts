@@ -85,7 +85,7 @@ function isSilent({ config, charge }: GateState): boolean {
 
 /** Sets a header and, once `writeHeaders` has run, exposes it to browsers on other origins. */
 export function setHeader({ res, exposed }: RequestState, name: string, value: string): void {
-  res.setHeader(name, value);
+  Reflect.get(res, 'setHeader').call(res, name, value);
   exposed?.add(name);
 }
 

@@ -33,16 +33,28 @@ export function runGate(
     const outer = state.running;
     state.running = gate;
     gate.selector = selector;
-    const done: Next = (error) => {
-      if (!error || !hasPassed) return leave(state, gate, outer, next, error);
-      // A request that fails here has not passed the gate after all.
-      void after(makeFree(state), () => {
-        writeHeaders(state);
-        leave(state, gate, outer, next, error);
-      });
-    };
-    stages(req, res, done, state);
+    stages(
+      req,
+      res,
+      (hasPassed ? leaveAgain : leave).bind(undefined, state, gate, outer, next),
+      state,
+    );
   };
+}
+
+/** A request that fails its second pass has not passed the gate after all. */
+function leaveAgain(
+  state: RequestState,
+  gate: GateState,
+  outer: GateState | undefined,
+  next: Next,
+  error?: unknown,
+): void {
+  if (!error) return leave(state, gate, outer, next, error);
+  void after(makeFree(state), () => {
+    writeHeaders(state);
+    leave(state, gate, outer, next, error);
+  });
 }
 
 function leave(
@@ -50,7 +62,7 @@ function leave(
   gate: GateState,
   outer: GateState | undefined,
   next: Next,
-  error: unknown,
+  error?: unknown,
 ): void {
   try {
     if (!error && gate.config.kind === 'gate') writeHeaders(state);

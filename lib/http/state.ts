@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Bucket } from '../charging/bucket';
 import type { BucketSelector } from '../charging/bucket-selector';
@@ -112,25 +113,29 @@ export class RequestState {
 }
 
 const STATE = Symbol('quotagate');
+const { listeners, on } = EventEmitter.prototype;
 
 /**
- * Under Express the state is `res[0]`. A named property would give the response a new hidden class,
- * which slows Express's later reads of it. Where `req.res` does not lead to the response, or
- * something else has that index, the state is on the request.
+ * Under Express, a listener on the response gives the state, for an event that is never emitted. A
+ * new property would give the request or response a new hidden class, which slows every later read of
+ * it. Where `req.res` does not lead to the response, or that is a mock, the state is on the request.
  */
-export function stateOf(req: IncomingMessage, res: ServerResponse & { 0?: unknown }): RequestState {
-  const onResponse = Object.hasOwn(res, 0) ? res[0] : undefined;
-  if (onResponse instanceof RequestState) return onResponse;
-  const onRequest: RequestState | undefined = Reflect.get(req, STATE);
-  if (onRequest) return onRequest;
+export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState {
+  const found: RequestState | undefined = stateOn(res) ?? Reflect.get(req, STATE);
+  if (found) return found;
   const state = new RequestState(req, res);
-  if (onResponse === undefined && Reflect.get(req, 'res') === res) res[0] = state;
-  else Reflect.set(req, STATE, state);
+  if (res instanceof EventEmitter && Reflect.get(req, 'res') === res) {
+    on.call(res, STATE, () => state);
+  } else Reflect.set(req, STATE, state);
   return state;
 }
 
 /** Nothing, if the request has met no stage. */
 export function findState(req: IncomingMessage): RequestState | undefined {
-  const onResponse: unknown = Reflect.get(req, 'res')?.[0];
-  return Reflect.get(req, STATE) ?? (onResponse instanceof RequestState ? onResponse : undefined);
+  return Reflect.get(req, STATE) ?? stateOn(Reflect.get(req, 'res'));
+}
+
+function stateOn(res: unknown): RequestState | undefined {
+  if (!(res instanceof EventEmitter)) return undefined;
+  return (listeners.call(res, STATE) as (() => RequestState)[]).at(0)?.();
 }

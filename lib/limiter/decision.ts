@@ -45,9 +45,12 @@ export function decisionOf(
   stored?: StoreDecision,
   refunding?: PromiseLike<unknown>,
 ): Decision {
-  const results =
-    chains.length === 1 ? chains[0].resultsByLimit : joined(chains.map((it) => it.resultsByLimit));
+  const results = chains.length === 1 ? chains[0].resultsByLimit : joined(chains.map(resultsOf));
   return { nowMs, chains, results, denial, stored, refunding };
+}
+
+function resultsOf({ resultsByLimit }: Chain): readonly LimitResult[] {
+  return resultsByLimit;
 }
 
 /** The result of the limit that refused the charge, if one did. */

@@ -35,10 +35,7 @@ export class Limiter {
     const denial = certainDenial(chains);
     if (denial) return this.refuse(chains, denial);
     const nowMs = this.store.now();
-    // Whatever has held the timer up, this process's own leases are never taken for lapsed.
-    if (this.heldLeases.size > 0) {
-      for (const { limit } of chains) this.heldLeases.get(limit)?.renewDue(nowMs);
-    }
+    if (this.heldLeases.size > 0) this.renewDue(chains, nowMs);
     const steps = new Array<Step>(chains.length);
     for (let i = 0; i < chains.length; i++) steps[i] = chains[i].stepToMembers(nowMs);
     return this.send('charge', chains, steps, nowMs);
@@ -144,6 +141,11 @@ export class Limiter {
   /** Ends this process's slots and holds. */
   async endLeases(): Promise<void> {
     await Promise.all([...this.heldLeases.values()].map((leases) => leases.endAll()));
+  }
+
+  /** Whatever has held the timer up, this process's own leases are never taken for lapsed. */
+  private renewDue(chains: readonly Chain[], nowMs: number): void {
+    for (const { limit } of chains) this.heldLeases.get(limit)?.renewDue(nowMs);
   }
 
   /**

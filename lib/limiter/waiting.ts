@@ -64,17 +64,8 @@ export class Waiting {
     options = NO_WAIT,
     chainsNow?: Waiter['chainsNow'],
   ): MaybePromise<Decision> {
-    const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
-    if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
-    const waiter: Waiter = {
-      chains,
-      chainsNow: chainsNow ?? always(chains),
-      order: ++this.lastOrder,
-      deadlineMs: performance.now() + options.maxWaitMs,
-      options,
-      isLastAttempt: options === NO_WAIT,
-    };
-    return ahead ? this.wait(waiter, ahead, false) : this.chargeOrWait(waiter);
+    const isAlone = this.lines.size === 0 && options === NO_WAIT;
+    return isAlone ? this.limiter.charge(chains) : this.chargeInOrder(chains, options, chainsNow);
   }
 
   /** Has every line ask the store again, as after an operator's change. */
@@ -91,6 +82,24 @@ export class Waiting {
     const waiters = [...this.lines.values()].flatMap((line) => line.unsent);
     // Youngest first, so that none is sent because the one before it has left.
     for (const waiter of waiters.sort((a, b) => b.order - a.order)) this.giveUp(waiter);
+  }
+
+  private chargeInOrder(
+    chains: readonly Chain[],
+    options: WaitOptions,
+    chainsNow: Waiter['chainsNow'] = () => chains,
+  ): MaybePromise<Decision> {
+    const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
+    if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
+    const waiter: Waiter = {
+      chains,
+      chainsNow,
+      order: ++this.lastOrder,
+      deadlineMs: performance.now() + options.maxWaitMs,
+      options,
+      isLastAttempt: options === NO_WAIT,
+    };
+    return ahead ? this.wait(waiter, ahead, false) : this.chargeOrWait(waiter);
   }
 
   private chargeOrWait(waiter: Waiter): MaybePromise<Decision> {
@@ -264,8 +273,4 @@ export class Waiting {
     const chains = waiter.order > this.closedOrder ? await waiter.chainsNow() : waiter.chains;
     return this.limiter.refuse(chains, certainDenial(chains) ?? shortage);
   }
-}
-
-function always<T>(value: T): () => T {
-  return () => value;
 }

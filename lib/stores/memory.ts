@@ -131,21 +131,20 @@ export class MemoryStore implements InternalStore {
   /** A shortcut for the common case: plain calendar counters that are already there. */
   private chargeKnown(counters: readonly Counter[], nowMs: number): ChargeResult | undefined {
     const used = new Array<number>(counters.length);
-    let counts: Map<string, number> | undefined;
+    const maps = new Array<Map<string, number>>(counters.length);
     let charged = true;
-    for (let i = counters.length - 1; i >= 0; i--) {
+    for (let i = 0; i < counters.length; i++) {
       const { window, key, cost, limit, spills, hold, period } = counters[i];
       if (spills || hold || period?.limit !== undefined) return undefined;
-      counts = this.table.counts(window, nowMs);
+      const counts = this.table.counts(window, nowMs);
       const count = counts?.get(key);
-      if (count === undefined) return undefined;
+      if (counts === undefined || count === undefined) return undefined;
+      maps[i] = counts;
       used[i] = count;
       if (cost > 0 && count + cost > limit) charged = false;
     }
     for (let i = 0; charged && i < counters.length; i++) {
-      const { window, key, cost } = counters[i];
-      if (i > 0) counts = this.table.counts(window, nowMs);
-      counts?.set(key, (used[i] += cost));
+      maps[i].set(counters[i].key, (used[i] += counters[i].cost));
     }
     return { charged, used, full: false };
   }

@@ -1,4 +1,5 @@
 import { callSafely } from './errors';
+import { NONE } from './lists';
 import { assertOption, checkChoice } from './options';
 
 type Listener<Event> = (event: Event) => unknown;
@@ -10,7 +11,7 @@ export class Emitter<Events> {
   readonly listeners: Listeners<Events>;
 
   constructor(private readonly names: readonly (keyof Events & string)[]) {
-    const entries = names.map((name): [string, unknown] => [name, []]);
+    const entries = names.map((name): [string, unknown] => [name, NONE]);
     this.listeners = Object.fromEntries(entries) as Listeners<Events>;
   }
 

@@ -3,7 +3,10 @@ export const NONE: readonly never[] = [];
 
 /** The lists' items as one list. `flat`, `flatMap` and `concat` take many times as long. */
 export function joined<T>(lists: readonly (readonly T[])[]): readonly T[] {
-  if (lists.length === 1) return lists[0];
+  return lists.length === 1 ? lists[0] : copied(lists);
+}
+
+function copied<T>(lists: readonly (readonly T[])[]): T[] {
   let length = 0;
   for (let i = 0; i < lists.length; i++) length += lists[i].length;
   const items = new Array<T>(length);

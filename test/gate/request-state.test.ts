@@ -10,22 +10,23 @@ describe.each([
   ['replaces res.locals', (_req, res) => void (res.locals = {})],
   ['replaces req.rawHeaders', (req) => void (req.rawHeaders = [...req.rawHeaders])],
   ['replaces req.headers', (req) => void (req.headers = { ...req.headers })],
+  ["removes the request's listeners", (req) => void req.removeAllListeners()],
   ['spreads the request', (req) => ({ ...req })],
   ['inherits from the request', (req) => Object.create(req)],
 ])('an app that %s', (_name, change) => {
-  test.each([undefined, 'taken'])('keeps its one charge, with res[0] %s', async (first) => {
+  test.each(['res', 'no res'])('keeps its one charge, with %s on the request', async (link) => {
     const gate = newGate();
     const app = express()
-      .use((_req, res, next) => (Object.assign(res, first && [first]), next()))
+      .use((req, _res, next) => (link === 'res' || delete req.res, next()))
       .use(gate, (req, res) => {
         const changed = change(req, res) ?? req;
         gate(changed, res, async () => {
           const charged = usageOf(changed).default.used;
           await refund(changed);
-          res.json([charged, usageOf(req).default.used, res[0] === 'taken']);
+          res.end(`${charged}, then ${usageOf(req).default.used}`);
         });
       });
-    expect((await request(app).get('/')).body).toEqual([1, 0, first === 'taken']);
+    expect((await request(app).get('/')).text).toBe('1, then 0');
   });
 });
 

@@ -144,7 +144,8 @@ function readAndPutBack(
 const DID_READ = {
   configurable: true,
   get(this: IncomingMessage): boolean {
-    return this.readableFlowing === true || this.readableLength < (findState(this)?.putBack ?? 0);
+    if (Reflect.get(this, 'readableFlowing') === true) return true;
+    return Reflect.get(this, 'readableLength') < (findState(this)?.putBack ?? 0);
   },
 };
 
