@@ -56,7 +56,8 @@ type ToKey = (text: string | undefined) => string | undefined;
 
 function addressOf(req: FrameworkRequest, toKey: ToKey): string {
   // Express gives each request a hidden class of its own, so `req.x` always misses V8's inline
-  // cache, which is slow. `Reflect.get` reads the same property without trying the cache.
+  // cache the first time, which is slow. `Reflect.get` does not try the cache, so it is faster for a
+  // property that nothing else reads.
   const ip = Reflect.get(req, 'ip');
   const problem = proxyProblem(req, ip);
   if (problem) warnOnce(req, problem);
@@ -93,7 +94,7 @@ function remembering(toKey: ToKey): ToKey {
 
 /** Why `ip` may not be the client's own address, if the request shows a reason. */
 export function proxyProblem(req: FrameworkRequest, ip: string | undefined): string | undefined {
-  const headers = Reflect.get(req, 'headers');
+  const { headers } = req;
   const isForwarded = (headers?.['x-forwarded-for'] ?? headers?.forwarded) !== undefined;
   return isForwarded ? trustProblem(req, ip) : undefined;
 }

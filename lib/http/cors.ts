@@ -8,9 +8,7 @@ const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
 export function prepareToExpose(state: RequestState): void {
   const { req, res, exposed } = state;
   if (exposed) return;
-  const origin =
-    Reflect.get(req, 'headers').origin ?? Reflect.get(res, 'getHeader').call(res, ALLOW_ORIGIN);
-  if (origin !== undefined) exposeAtLast(state);
+  if ((req.headers.origin ?? res.getHeader(ALLOW_ORIGIN)) !== undefined) exposeAtLast(state);
 }
 
 function exposeAtLast(state: RequestState): void {
