@@ -5,6 +5,7 @@ import type { Addresses } from '../addresses/client-address';
 import type { OutagePolicy } from '../counters/counter';
 import { DAY_MS, type Period } from '../counters/period';
 import type { Limit, LimitInput } from '../limiter/limit';
+import { MemoryStore } from '../stores/memory';
 import { optionError, show } from '../support/errors';
 import {
   assertOption,
@@ -121,6 +122,7 @@ export function compileLimit(name: string, given: LimitOptions, gate: LimitConte
       isQuota,
       series.algorithm === 'calendar' && !!store.inspect,
     ),
+    hashesUnusualKeys: isBilled || !(store instanceof MemoryStore),
     outage: { limit: name, policy: policyOf(options, gate), isQuota, isBilled },
     thresholds: [...new Set(thresholds)].sort((a, b) => a - b),
     showsReserved: false,

@@ -63,7 +63,9 @@ function counterKey({ key, keyPrefix, anchorMs }: LimitInput, bounded: string): 
 
 function recordOf(input: LimitInput, window: Window, bounded: string): PeriodRecord | undefined {
   const { key, limit } = input;
-  const isHashed = key.length <= MAX_KEY_LENGTH && (bounded !== key || !isPlainKey(key));
+  const isHashed =
+    key.length <= MAX_KEY_LENGTH &&
+    (bounded !== key || (limit.hashesUnusualKeys && !isPlainKey(key)));
   // Many callers share a window, and it has the bounds that are all that such a record needs.
   if (!isHashed && !limit.outage.isBilled) return limit.records === 'all' ? window : undefined;
   return {

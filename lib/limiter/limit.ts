@@ -22,6 +22,8 @@ export interface Limit {
   readonly spillTo: string | undefined;
   /** Which of its counters get a period record: all, only those with a hashed key, or none. */
   readonly records: 'all' | 'hashed' | 'none';
+  /** Whether a key with unusual characters is stored as a hash. In memory most are kept as they are. */
+  readonly hashesUnusualKeys: boolean;
   readonly outage: OutageRules;
   /** The percentages at which `threshold` is emitted. */
   readonly thresholds: readonly number[];

@@ -1,7 +1,13 @@
 // Turns what a store lists back into callers and periods.
 import type { StoreAccess } from '../access/store-access';
 import type { GateLimit } from '../charging/compile-limit';
-import { digest, type AlgorithmName, type Counter, type Window } from '../counters/counter';
+import {
+  digest,
+  isPlainKey,
+  type AlgorithmName,
+  type Counter,
+  type Window,
+} from '../counters/counter';
 import { parseGrantKey } from '../counters/grant';
 import { boundedKey, HASH_MARK, prefixableKey } from '../counters/key';
 import { AnchoredSeries, ZonedSeries } from '../counters/local-series';
@@ -174,6 +180,8 @@ export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
     const { startMs, endMs } = period ?? window;
     const hasOwnZone = !isAnonymous(series) && typeof limit.options.timeZone === 'function';
     const shard = period?.key ? boundedKey(period.key) : isHashed ? undefined : ownKey;
+    // Another store would keep only a hash of an unusual key from memory, so a copy must record it.
+    const recordedKey = period?.key ?? (isHidden || isPlainKey(ownKey) ? undefined : ownKey);
     return {
       series,
       counter: {
@@ -185,7 +193,7 @@ export function readerFor(limit: GateLimit): (listed: ListedCounter) => Found {
         shard: limit.options.shardBy && !isAnonymous(series) ? undefined : shard,
         isHashed,
         partition,
-        period: period && { startMs, endMs, key: period.key },
+        period: (period ?? recordedKey) ? { startMs, endMs, key: recordedKey } : undefined,
       },
       key: period?.key ?? (isHidden ? null : ownKey),
       hash: isHidden ? ownKey.slice(1) : undefined,

@@ -86,6 +86,8 @@ function gatesOn(stores, options: any = { limits }) {
     await old.override('tokens', 'banned', { block: true });
     expect(await gate.copyFrom(stores[0])).toEqual({ counts: 24, overrides: 2 });
     expect(await booksOf(gate)).toEqual(await booksOf(old));
+    const named = (await collect(gate.list('daily'))).map(({ key }) => key);
+    expect(named).toEqual(expect.arrayContaining(KEYS.slice(0, 3)));
     for (const id of KEYS) {
       expect(await figures(gate, { id })).toEqual({ ...(await figures(old, { id })), rate: 0 });
     }
