@@ -1,3 +1,4 @@
+import type { StoreAccess } from '../access/store-access';
 import { Bucket } from '../charging/bucket';
 import { BucketSelector } from '../charging/bucket-selector';
 import { compileLimit } from '../charging/compile-limit';
@@ -37,6 +38,8 @@ const GATE_FIELDS = [
   'maxUrl',
 ];
 
+const stores = new WeakMap<Gate, StoreAccess>();
+
 /** Makes a gate. A wrong option throws here, and names the fix. */
 export function quotagate<
   LimitName extends string = 'default',
@@ -65,9 +68,9 @@ export function quotagate(options: GateOptions): Gate {
     return dispatch(routes, addRoute, otherRoutes, context);
   }
 
-  const gate: Gate = Object.assign(middlewareFor(options.routes ?? {}), {
+  const gate = middlewareFor(options.routes ?? {}) as Gate;
+  const members: Omit<Gate, 'isStoreDown'> = {
     gateName: options.name,
-    isStoreDown: false,
     ...directCalls(config, defaults),
     ...operatorCalls(config, added.ceilings),
     describe: () => describeGate(context, added),
@@ -105,8 +108,19 @@ export function quotagate(options: GateOptions): Gate {
 
     on: (event, listener) => (config.events.on(event, listener), gate),
     off: (event, listener) => (config.events.off(event, listener), gate),
-  } satisfies Pick<Gate, keyof Gate>);
-  return Object.defineProperty(gate, 'isStoreDown', { get: () => config.store.isDown });
+  };
+  stores.set(gate, config.store);
+  // `Object.assign`, or a getter of its own, would make V8 keep the gate as a dictionary, which
+  // slows each of Express's calls to it.
+  const isStoreDown = { enumerable: true, get: isOwnStoreDown };
+  return Object.defineProperties(gate, {
+    ...Object.getOwnPropertyDescriptors(members),
+    isStoreDown,
+  });
+}
+
+function isOwnStoreDown(this: Gate): boolean | undefined {
+  return stores.get(this)?.isDown;
 }
 
 function compileContext(options: GateOptions): RouteContext {

@@ -114,6 +114,8 @@ export class RequestState {
 
 const STATE = Symbol('quotagate');
 const { listeners, on } = EventEmitter.prototype;
+/** Until a request has been given the state, none is searched for it. */
+let isOnRequests = false;
 
 /**
  * Under Express, a listener on the response gives the state, for an event that is never emitted. A
@@ -121,21 +123,28 @@ const { listeners, on } = EventEmitter.prototype;
  * it. Where `req.res` does not lead to the response, or that is a mock, the state is on the request.
  */
 export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState {
-  const found: RequestState | undefined = stateOn(res) ?? Reflect.get(req, STATE);
+  const found = stateOnResponse(res) ?? stateOnRequest(req);
   if (found) return found;
   const state = new RequestState(req, res);
   if (res instanceof EventEmitter && Reflect.get(req, 'res') === res) {
     on.call(res, STATE, () => state);
-  } else Reflect.set(req, STATE, state);
+  } else {
+    isOnRequests = true;
+    Reflect.set(req, STATE, state);
+  }
   return state;
 }
 
 /** Nothing, if the request has met no stage. */
 export function findState(req: IncomingMessage): RequestState | undefined {
-  return Reflect.get(req, STATE) ?? stateOn(Reflect.get(req, 'res'));
+  return stateOnRequest(req) ?? stateOnResponse(Reflect.get(req, 'res'));
 }
 
-function stateOn(res: unknown): RequestState | undefined {
+function stateOnRequest(req: IncomingMessage): RequestState | undefined {
+  return isOnRequests ? Reflect.get(req, STATE) : undefined;
+}
+
+function stateOnResponse(res: unknown): RequestState | undefined {
   if (!(res instanceof EventEmitter)) return undefined;
   return (listeners.call(res, STATE) as (() => RequestState)[]).at(0)?.();
 }

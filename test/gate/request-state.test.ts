@@ -38,6 +38,13 @@ test('a charge made on a copy of the request belongs to the request', async () =
   expect((await request(app).get('/')).body).toBe(1);
 });
 
+test('a gate before Express and the same gate inside it charge once', async () => {
+  const gate = newGate();
+  const app = express().use(gate, (req, res) => res.json(usageOf(req).default.used));
+  const server = (req, res) => gate(req, res, () => app(req, res));
+  expect((await request(server).get('/')).body).toBe(1);
+});
+
 test('mock requests that share one response are each charged, and stay plain data', () => {
   const gate = newGate();
   const res: any = { setHeader() {}, getHeader() {} };
