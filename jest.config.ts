@@ -8,6 +8,6 @@ module.exports = {
   transform: { '\\.ts$': ['ts-jest', { tsconfig: 'test/tsconfig.json' }] },
   globalSetup: '<rootDir>/test/support/global-setup.js',
   testTimeout: 30_000,
-  // The long suites mostly wait for servers, so even two cores have room for three.
-  maxWorkers: Math.max(3, availableParallelism() - 1),
+  // The long suites mostly wait for servers, so even two cores have room for four.
+  maxWorkers: Math.max(4, availableParallelism() - 1),
 } satisfies import('jest').Config;
