@@ -208,6 +208,13 @@ describe('a process that has had its rows to itself', () => {
     expect(await own.charge([counter], NOW_MS)).toMatchObject({ charged: true, used: [1] });
   });
 
+  test('adds to a count that another has begun', async () => {
+    const { own, other, counter } = await afterCharges(30);
+    const begun = { ...counter, key: 'begun' };
+    await other.charge([{ ...begun, cost: 7 }], NOW_MS);
+    expect((await own.charge([begun], NOW_MS)).used).toEqual([8]);
+  });
+
   test('reads them again while another changes them too', async () => {
     const { own, other, counter, get } = await afterCharges(30);
     for (let used = 32; used <= 50; used += 2) {

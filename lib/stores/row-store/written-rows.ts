@@ -10,14 +10,13 @@ const MIN_QUIET_COMMITS = 20;
  */
 export class WrittenRows {
   private readonly rows = new Map<string, StoredRow>();
-  /** How many commits in a row have shown no sign of another process. */
+  /** How many commits in a row have found every row as it was remembered. */
   private quietCommits = 0;
 
-  /** All of the rows, or nothing. */
+  /** Nothing, if the rows must be read. A row that this process has not written is taken not to exist. */
   recall(ids: readonly string[]): StoredRow[] | undefined {
     if (this.quietCommits < MIN_QUIET_COMMITS) return undefined;
-    const rows = ids.map((id) => this.rows.get(id));
-    return rows.every((row) => row !== undefined) ? rows : undefined;
+    return ids.map((id) => this.rows.get(id)).filter((row) => row !== undefined);
   }
 
   /** Call it with the changes of a commit that went through. */
@@ -25,8 +24,7 @@ export class WrittenRows {
     this.quietCommits++;
     if (this.rows.size > MAX_ROWS) this.rows.clear();
     for (const { row, ifVersion } of changes) {
-      const before = this.rows.get(row.id);
-      if (before && before.version !== ifVersion) this.distrust();
+      if (this.rows.get(row.id)?.version !== ifVersion) this.distrust();
       this.rows.set(row.id, row);
     }
   }
