@@ -5,7 +5,7 @@ import { leftInChain } from '../limiter/denial';
 import type { Limit, LimitInput, LimitResult } from '../limiter/limit';
 import { hasUsage, isQuota, shownOf } from '../limiter/usage';
 import type { WaitOptions } from '../limiter/waiting';
-import { after, all, attempt, isPromise, type MaybePromise } from '../support/async';
+import { after, all, attempt, type MaybePromise } from '../support/async';
 import type { GateRequest } from '../support/callback';
 import { warnOfCallback } from '../support/errors';
 import { NONE } from '../support/lists';
@@ -89,7 +89,7 @@ export class Charge {
   make(wait?: WaitOptions): MaybePromise<void> {
     if (wait) return this.adopt(this.wait(wait));
     const inputs = this.resolve(this.bucket);
-    return this.adopt(isPromise(inputs) ? inputs.then(this.send.bind(this)) : this.send(inputs));
+    return this.adopt('then' in inputs ? inputs.then(this.send.bind(this)) : this.send(inputs));
   }
 
   /**
@@ -248,7 +248,7 @@ export class Charge {
     const { overrides } = this.config;
     const inputs = bucket.needsPlan ? this.resolveByPlan(bucket) : bucket.resolve(this.req);
     if (overrides === undefined || !isNow) return inputs;
-    return isPromise(inputs)
+    return 'then' in inputs
       ? inputs.then(overrides.apply.bind(overrides))
       : overrides.apply(inputs);
   }
@@ -282,7 +282,7 @@ export class Charge {
   }
 
   private adopt(decided: MaybePromise<Decision | undefined>): MaybePromise<void> {
-    if (isPromise(decided)) return this.waitFor(decided);
+    if (decided && 'then' in decided) return this.waitFor(decided);
     const refunding = this.keep(decided);
     return refunding && this.waitFor(refunding.then(() => undefined));
   }

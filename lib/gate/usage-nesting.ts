@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { isPromise, type MaybePromise } from '../support/async';
+import { isThenable, type MaybePromise } from '../support/async';
 import { codedError } from '../support/errors';
 
 /** A limit may depend on another caller's usage, such as a parent account's, but not without end. */
@@ -26,6 +26,6 @@ export class UsageNesting {
       return result;
     };
     const result = this.running++ === 0 ? askCallbacks() : this.depths.run(depth + 1, askCallbacks);
-    return isPromise(result) ? result.then(end) : end(result);
+    return isThenable(result) ? result.then(end) : end(result);
   }
 }

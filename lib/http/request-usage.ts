@@ -9,7 +9,7 @@ import {
   type Quota,
   type Usage,
 } from '../limiter/usage';
-import { isPromise, type MaybePromise } from '../support/async';
+import { isThenable, type MaybePromise } from '../support/async';
 import { writeHeaders } from './headers';
 import { findState, type GateState, type RequestState } from './state';
 
@@ -50,7 +50,7 @@ export async function settle(req: IncomingMessage, costs: TrueCosts): Promise<Us
       : gates.flatMap(({ config }) => config.costNames);
   const checked = trueCostsOf(costs, names);
   const settling = gates.map(({ charge }) => charge?.settle(checked));
-  if (settling.some(isPromise)) await Promise.all(settling);
+  if (settling.some(isThenable)) await Promise.all(settling);
   if (state) writeHeaders(state);
   return usageOf(req);
 }

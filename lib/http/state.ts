@@ -113,7 +113,9 @@ export class RequestState {
 }
 
 const STATE = Symbol('quotagate');
-const { listeners, on } = EventEmitter.prototype;
+/** `instanceof` is many times faster with a constant than with a module's export. */
+const NodeEmitter = EventEmitter;
+const { listeners, on } = NodeEmitter.prototype;
 /** Until a request has been given the state, none is searched for it. */
 let isOnRequests = false;
 
@@ -123,10 +125,11 @@ let isOnRequests = false;
  * it. Where `req.res` does not lead to the response, or that is a mock, the state is on the request.
  */
 export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState {
-  const found = stateOnResponse(res) ?? stateOnRequest(req);
+  const canListen = res instanceof NodeEmitter;
+  const found = (canListen && stateOnResponse(res)) || stateOnRequest(req);
   if (found) return found;
   const state = new RequestState(req, res);
-  if (res instanceof EventEmitter && Reflect.get(req, 'res') === res) {
+  if (canListen && Reflect.get(req, 'res') === res) {
     on.call(res, STATE, () => state);
   } else {
     isOnRequests = true;
@@ -137,14 +140,14 @@ export function stateOf(req: IncomingMessage, res: ServerResponse): RequestState
 
 /** Nothing, if the request has met no stage. */
 export function findState(req: IncomingMessage): RequestState | undefined {
-  return stateOnRequest(req) ?? stateOnResponse(Reflect.get(req, 'res'));
+  const res: unknown = Reflect.get(req, 'res');
+  return stateOnRequest(req) ?? (res instanceof NodeEmitter ? stateOnResponse(res) : undefined);
 }
 
 function stateOnRequest(req: IncomingMessage): RequestState | undefined {
   return isOnRequests ? Reflect.get(req, STATE) : undefined;
 }
 
-function stateOnResponse(res: unknown): RequestState | undefined {
-  if (!(res instanceof EventEmitter)) return undefined;
+function stateOnResponse(res: EventEmitter): RequestState | undefined {
   return (listeners.call(res, STATE) as (() => RequestState)[]).at(0)?.();
 }

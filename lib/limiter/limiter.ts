@@ -1,7 +1,7 @@
 import type { StoreDecision } from '../access/gate-store';
 import type { StoreAccess } from '../access/store-access';
 import type { Counter } from '../counters/counter';
-import { after, all, isPromise, type MaybePromise } from '../support/async';
+import { after, all, isThenable, type MaybePromise } from '../support/async';
 import { asksNothing, sum, type Chain, type CostsByLimit, type Step } from './chain';
 import { counterOf, windowOf } from './counters';
 import { decisionOf, type Decision, type Denial } from './decision';
@@ -170,7 +170,7 @@ export class Limiter {
     const { counters: store } = this.store;
     const stored = isUsed ? store.add(counters, nowMs) : store.charge(counters, nowMs);
     const sent = { chains, steps, counters, nowMs, isUsed, before };
-    return isPromise(stored)
+    return 'then' in stored
       ? stored.then(this.conclude.bind(this, sent))
       : this.conclude(sent, stored);
   }
@@ -223,7 +223,7 @@ export class Limiter {
       // A renewal that arrived after the refund would take the lease again.
       const sent = after(all(renewals), () => store.counters.refund(refunds, nowMs, leases));
       if (onRoom) void after(sent, () => chains.forEach(({ members }) => members.forEach(onRoom)));
-      refunding = isPromise(sent) ? Promise.all([refunding, sent]) : refunding;
+      refunding = isThenable(sent) ? Promise.all([refunding, sent]) : refunding;
     }
     return decisionOf(chains, decision.nowMs, denial, stored, refunding);
   }

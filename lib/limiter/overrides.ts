@@ -1,7 +1,7 @@
 import { storeDown, type StoreAccess } from '../access/store-access';
 import { rejectionOf } from '../stores/rejection';
 import type { StoredOverrides } from '../stores/store';
-import { after, attempt, isPromise, type MaybePromise } from '../support/async';
+import { after, attempt, isThenable, type MaybePromise } from '../support/async';
 import type { LimitInput } from './limit';
 import {
   decodeOverride,
@@ -121,7 +121,7 @@ export class Overrides {
         this.readAtMs = store.now();
       },
     );
-    return isPromise(reading) ? (this.reading = reading) : reading;
+    return isThenable(reading) ? (this.reading = reading) : reading;
   }
 
   private adopt({ version, texts }: StoredOverrides): void {

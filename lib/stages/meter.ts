@@ -8,7 +8,7 @@ import { runGate, type GateStage } from '../http/run-gate';
 import type { GateState, RequestState } from '../http/state';
 import { whenClosed } from '../http/when-closed';
 import type { WaitOptions } from '../limiter/waiting';
-import { after, asError, isPromise, type MaybePromise } from '../support/async';
+import { after, asError, type MaybePromise } from '../support/async';
 import { callOnce, type Middleware, type Next } from '../support/middleware';
 import { checkFields } from '../support/options';
 
@@ -41,13 +41,14 @@ export const chargeRequest: GateStage = (_req, _res, next, state) => {
   let charging: MaybePromise<void>;
   try {
     const bucket = state.bucketFor(gate);
-    charging = isPromise(bucket)
-      ? bucket.then(charge.bind(undefined, state, gate))
-      : charge(state, gate, bucket);
+    charging =
+      bucket && 'then' in bucket
+        ? bucket.then(charge.bind(undefined, state, gate))
+        : charge(state, gate, bucket);
   } catch (thrown) {
     return next(asError(thrown));
   }
-  if (isPromise(charging)) proceedAfter(charging, state, gate, next);
+  if (charging) proceedAfter(charging, state, gate, next);
   else proceed(state, gate.charge, next);
 };
 

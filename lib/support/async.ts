@@ -1,23 +1,16 @@
 /** A value, or a promise of it. Code that takes one stays synchronous when it gets the value. */
 export type MaybePromise<T> = T | PromiseLike<T>;
 
-/** An app may replace the global `Promise`, but async functions still give this kind. */
-const NativePromise = (async () => {})().constructor;
-
+/**
+ * Every kind of object passes through here, which makes the lookup slow. So code that runs for each
+ * request tests `'then' in value` itself.
+ */
 export function isThenable<T>(value: MaybePromise<T>): value is PromiseLike<T> {
   return (
     typeof value === 'object' &&
     value !== null &&
     typeof (value as PromiseLike<T>).then === 'function'
   );
-}
-
-/**
- * A faster `isThenable`, for values that our own code gives. Looking up a missing `then` on many
- * kinds of object is slow, and this runs several times for each request.
- */
-export function isPromise<T>(value: MaybePromise<T>): value is PromiseLike<T> {
-  return value instanceof NativePromise || (Promise !== NativePromise && value instanceof Promise);
 }
 
 /** `then` for a value that may be no promise. */

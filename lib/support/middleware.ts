@@ -39,7 +39,6 @@ export function valueFor<T extends string | boolean | undefined>(
 /** One middleware that runs `stages` in order. Those that are missing are left out. */
 export function chain(...given: readonly (Middleware | false | undefined)[]): Middleware {
   const stages = given.filter((stage) => typeof stage === 'function');
-  if (stages.length === 1) return stages[0];
   return function runStages(req, res, done) {
     let index = 0;
     const next: Next = (error) => {
