@@ -163,6 +163,7 @@ describeRedis.each(SET_UPS)('Redis as %s', (title: any, start: any, clientOf: an
     ...CLIENTS.map((name) => [name, {}]),
     ['ioredis', { keyPrefix: 'a[p]p*:' }],
     ['ioredis', { keyPrefix: '{app}:' }],
+    ['ioredis', { redisOptions: { keyPrefix: 'app:' } }],
     ['redis', { keyPrefix: 'app?:', commandOptions: { typeMapping: { 36: Buffer, 58: String } } }],
   ])(
     'through %s with %p, a listing gives its own counters once, and can erase them',

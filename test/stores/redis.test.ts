@@ -318,6 +318,14 @@ describeRedis('Redis Cluster', () => {
       await source.cluster('SETSLOT', slot, 'MIGRATING', await target.cluster('MYID'));
       await move(keysOn[from]);
 
+      const listing = async () => {
+        const used = [];
+        for await (const row of spender.list('default')) used.push(row.used);
+        return used.sort();
+      };
+      await expect(listing()).rejects.toMatchObject({
+        cause: { message: expect.stringContaining('list again') },
+      });
       expect((await gate.charge({ key: kind })).ok).toBe(true);
       for (const caller of others) expect((await gate.charge(caller)).ok).toBe(false);
 
@@ -329,6 +337,7 @@ describeRedis('Redis Cluster', () => {
       await until(() => !gate.isStoreDown);
       await gate.close();
       expect((await spender.usage({ key: kind })).default.used).toBe(2);
+      expect(await listing()).toEqual([2, ...others.map(() => 5)]);
     },
   );
 });

@@ -26,6 +26,8 @@ export interface ClientAdapter {
   readonly run: RunScript;
   /** Gives `[cursor, keys]`. On a cluster, it asks the primary of `slot`. */
   scan(slot: number, cursor: string, pattern: string, count: number): Reply;
+  /** Gives each key's text or `null`, from the server that `scan` asks. Names are whole, as it gives them. */
+  mget(slot: number, names: string[]): Reply;
   /** The address of a hash slot's primary, as far as a cluster's client knows it. */
   primaryOf(slot: number): string | undefined;
   /** False if the client is closed, or is known to be opening a new connection by itself. */
@@ -55,6 +57,7 @@ const textOf = (command: string, { script }: ScriptCall): string =>
 interface IoRedisOptions {
   readonly host?: string;
   readonly port?: number;
+  readonly keyPrefix?: string;
   readonly enableAutoPipelining?: boolean;
   readonly commandTimeout?: number;
   readonly redisOptions?: IoRedisOptions;
@@ -68,6 +71,7 @@ interface FullIoRedis extends IoRedis, EventEmitter {
   nodes(role: 'master'): FullIoRedis[];
   pipeline(commands: unknown[][]): { exec(): Promise<[[Error | null, unknown]]> };
   scan(...args: (string | number)[]): Reply;
+  mget(keys: string[]): Reply;
   select(database: number): Reply;
   duplicate(...overrides: object[]): FullIoRedis;
   connect(): Reply;
@@ -77,6 +81,13 @@ interface FullIoRedis extends IoRedis, EventEmitter {
 function ioRedis(client: FullIoRedis): ClientAdapter {
   const isCluster = 'nodes' in (client as object);
   const primaryOf = (slot: number): string | undefined => client.slots?.[slot]?.[0];
+  const primary = (slot: number): FullIoRedis => {
+    const isPrimary = ({ options }: FullIoRedis): boolean =>
+      `${options.host}:${options.port}` === primaryOf(slot);
+    const node = isCluster ? client.nodes('master').find(isPrimary) : client;
+    if (node === undefined) throw new Error(`no primary is known for hash slot ${slot}`);
+    return node;
+  };
   const runAlone: RunScript = async (command, call) => {
     const { keys, args } = call;
     const pipeline = client.pipeline([
@@ -98,12 +109,12 @@ function ioRedis(client: FullIoRedis): ClientAdapter {
         ? runAlone
         : (command, call) =>
             client[command](textOf(command, call), call.keys.length, ...call.keys, ...call.args),
-    async scan(slot, cursor, pattern, count) {
-      const isPrimary = ({ options }: FullIoRedis): boolean =>
-        `${options.host}:${options.port}` === primaryOf(slot);
-      const node = isCluster ? client.nodes('master').find(isPrimary) : client;
-      if (node === undefined) throw new Error(`no primary is known for hash slot ${slot}`);
-      return node.scan(cursor, 'MATCH', pattern, 'COUNT', count);
+    scan: async (slot, cursor, pattern, count) =>
+      primary(slot).scan(cursor, 'MATCH', pattern, 'COUNT', count),
+    async mget(slot, names) {
+      const node = primary(slot);
+      const added = node.options?.keyPrefix?.length;
+      return node.mget(added ? names.map((name) => name.slice(added)) : names);
     },
     duplicate() {
       const lazy = { lazyConnect: true };
@@ -151,6 +162,12 @@ function nodeRedis(client: FullNodeRedis): ClientAdapter {
     const words = [command, textOf(command, call), `${keys.length}`, ...keys, ...args];
     return client.sendCommand(keys[0], false, words);
   };
+  // The client's own `scan` rounds a large cursor in version 4. Its reads may also go to replicas,
+  // which can lag, and to which another server's cursor means nothing.
+  const askPrimary = async (slot: number, words: string[]): Reply => {
+    const node = isCluster ? await client.nodeClient(client.slots[slot]?.master) : commands;
+    return 'getMasterNode' in client ? node.sendCommand(false, words) : node.sendCommand(words);
+  };
   const adapter: ClientAdapter = {
     isCluster,
     events: client,
@@ -166,13 +183,9 @@ function nodeRedis(client: FullNodeRedis): ClientAdapter {
               keys: call.keys,
               arguments: call.args,
             }),
-    async scan(slot, cursor, pattern, count) {
-      const node = isCluster ? await client.nodeClient(client.slots[slot]?.master) : commands;
-      // The client's own `scan` rounds a large cursor in version 4. With Sentinel, it may send each
-      // page to another replica, to which the cursor means nothing.
-      const words = ['SCAN', cursor, 'MATCH', pattern, 'COUNT', `${count}`];
-      return 'getMasterNode' in client ? node.sendCommand(false, words) : node.sendCommand(words);
-    },
+    scan: (slot, cursor, pattern, count) =>
+      askPrimary(slot, ['SCAN', cursor, 'MATCH', pattern, 'COUNT', `${count}`]),
+    mget: (slot, names) => askPrimary(slot, ['MGET', ...names]),
     duplicate() {
       const spare = client.duplicate?.().on('error', ignore);
       // A pool has no duplicate, but it sends each command on a connection that is not busy.

@@ -16,6 +16,8 @@ export const isScriptMissing = hasCode('NOSCRIPT');
 export const isSlotMigrating = hasCode('TRYAGAIN');
 export const isCrossSlot = hasCode('CROSSSLOT');
 export const isMoved = hasCode('MOVED');
+/** The server has given some of a command's keys to another, or is doing so. */
+export const isElsewhere = hasCode('MOVED', 'ASK', 'TRYAGAIN');
 export const isReplica = hasCode('READONLY');
 
 /** The code of all errors that have none of their own, such as an ACL's refusal inside a script. */

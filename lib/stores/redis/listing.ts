@@ -1,15 +1,14 @@
 import { isPlainKey, parseCounterId } from '../../counters/counter';
 import { decodePeriod, PERIOD_SUFFIX, withoutPeriodSuffix } from '../../counters/period-record';
 import type { ListedCounter, ListQuery } from '../store';
+import { isElsewhere } from './errors';
 import type { Layout } from './layout';
-import { script, textsOf } from './script';
+import { textsOf } from './script';
 import { serverInfo } from './server-info';
 import { ALL_TAGS, slotOf } from './tags';
 
 const TAGS_PER_PAGE = 128;
 const KEYS_PER_SCAN = 1000;
-/** SCAN's COUNT is only a hint, and Lua can unpack only so many keys at once. */
-const MAX_KEYS_PER_READ = 4000;
 
 /**
  * SCAN repeats keys when the server's hash table shrinks: those in the one bucket where the cursor
@@ -19,19 +18,15 @@ const REMEMBERED_KEYS = 50_000;
 
 const SLOTS_ID = /^(?:[^:]*:){4}concurrent:/;
 
-/**
- * ARGV[1]: the least count that is wanted. A text that is no number counts as 0.
- * Reply: for each key that holds as much, its position and its text.
- */
-const READ = script(`
-local least, found, size = tonumber(ARGV[1]), {}, 0
-for i, text in ipairs(redis.call('MGET', (table.unpack or unpack)(KEYS))) do
-  if text and (tonumber(text) or 0) >= least then
-    found[size + 1], found[size + 2], size = i - 1, text, size + 2
-  end
-end
-return found
-`);
+const LIST_AGAIN = 'Redis restarted, failed over or moved keys during the listing; list again';
+
+/** Keys that one MGET can read. Their names begin with the client's own prefix. */
+interface Group {
+  readonly tag: number;
+  /** Where the counter's id begins in each name. */
+  readonly idAt: number;
+  readonly names: string[];
+}
 
 export async function* list(layout: Layout, query: ListQuery): AsyncIterable<ListedCounter[]> {
   if (query.prefixes.length === 0) return;
@@ -39,17 +34,14 @@ export async function* list(layout: Layout, query: ListQuery): AsyncIterable<Lis
   const given = new RecentKeys();
   for (const slot of oneSlotOfEachPrimary(layout)) {
     for await (const names of scan(layout, slot, patternOf(layout, query))) {
-      const groups = [...groupByTag(layout, query, names)];
-      const pages = groups.map(([tag, keys]) =>
-        readCounters(layout, tag, keys, query.least, given),
+      const pages = groupByTag(layout, query, names).map((group) =>
+        readCounters(layout, slot, group, query.least, given),
       );
       yield (await Promise.all(pages)).flat();
     }
   }
   // A cursor means nothing to another server, and keys that move may be missed or given twice.
-  if ((yield* identifyServers(layout)) !== servers) {
-    throw new Error('Redis restarted, failed over or moved keys during the listing; list again');
-  }
+  if ((yield* identifyServers(layout)) !== servers) throw new Error(LIST_AGAIN);
 }
 
 /** Names the process that holds each tag. Asking also brings a client's map of the slots up to date. */
@@ -101,66 +93,61 @@ async function* scan(
   }
 }
 
-/** Keeps the names that match the query, without the client's own prefix. */
-function groupByTag(layout: Layout, query: ListQuery, names: string[]): Map<number, string[]> {
+/** Keeps the names that match the query. */
+function groupByTag(layout: Layout, { prefixes, least }: ListQuery, names: string[]): Group[] {
   const { isTagged, prefix, connection } = layout;
-  const { prefixes, least } = query;
-  const groups = new Map<number, string[]>();
+  const tagAt = connection.keyPrefix.length + prefix.length;
+  const groups = new Map<number, Group>();
   for (const name of names) {
-    const key = name.slice(connection.keyPrefix.length);
-    const idAt = isTagged ? key.indexOf('}') + 1 : prefix.length;
-    if (!prefixes.some((it) => key.startsWith(it, idAt))) continue;
-    if (least > 0 && key.endsWith(PERIOD_SUFFIX)) continue;
-    const tag = isTagged ? Number(key.slice(prefix.length + 1, idAt - 1)) : 0;
-    if (!groups.get(tag)?.push(key)) groups.set(tag, [key]);
+    const idAt = isTagged ? name.indexOf('}', tagAt) + 1 : tagAt;
+    if (!prefixes.some((it) => name.startsWith(it, idAt))) continue;
+    if (least > 0 && name.endsWith(PERIOD_SUFFIX)) continue;
+    const tag = isTagged ? Number(name.slice(tagAt + 1, idAt - 1)) : 0;
+    if (!groups.get(tag)?.names.push(name)) groups.set(tag, { tag, idAt, names: [name] });
   }
-  return groups;
+  return [...groups.values()];
 }
 
-/** @param found Keys of one tag, from SCAN. A record's key stands for its counter if that is gone. */
+/** A record's key stands for its counter if that is gone. A text that is no number counts as 0. */
 async function readCounters(
   layout: Layout,
-  tag: number,
-  found: string[],
+  slot: number,
+  { tag, idAt, names: found }: Group,
   least: number,
   given: RecentKeys,
 ): Promise<ListedCounter[]> {
-  const idOf = (key: string): string => key.slice(layout.prefixOf(tag).length);
-  const keys = least > 0 ? found : found.map(withoutPeriodSuffix);
-  const texts = await read(layout, keys, least);
-  const wanted: { key: string; count: number }[] = [];
-  keys.forEach((key, i) => {
-    const text = texts[i];
+  const names = least > 0 ? found : found.map(withoutPeriodSuffix);
+  const texts = await read(layout, slot, names);
+  const wanted: { name: string; count: number }[] = [];
+  names.forEach((name, i) => {
+    const count = Number(texts[i]) || 0;
+    if (count < least) return;
+    const isStored = texts[i] !== null;
     // MGET cannot see a sorted set, so a set of slots is listed because SCAN found it.
-    const isListed =
-      key === found[i]
-        ? text !== undefined || (least <= 0 && SLOTS_ID.test(idOf(key)))
-        : text === undefined;
-    if (isListed && given.add(key)) wanted.push({ key, count: Number(text) || 0 });
+    const isListed = name === found[i] ? isStored || SLOTS_ID.test(name.slice(idAt)) : !isStored;
+    if (isListed && given.add(name)) wanted.push({ name, count });
   });
-  const recordKeys = wanted.map(({ key }) => key + PERIOD_SUFFIX);
-  const records = await read(layout, recordKeys, 0);
-  return wanted.map(({ key, count }, i) => ({
-    ...parseCounterId(idOf(key)),
+  const recordNames = wanted.map(({ name }) => name + PERIOD_SUFFIX);
+  const records = await read(layout, slot, recordNames);
+  return wanted.map(({ name, count }, i) => ({
+    ...parseCounterId(name.slice(idAt)),
     count,
-    period: records[i] === undefined ? undefined : decodePeriod(records[i]),
+    period: records[i] === null ? undefined : decodePeriod(String(records[i])),
     partition: layout.isTagged ? tag : undefined,
   }));
 }
 
-/** By position, the text of each key that holds at least `least`. */
-async function read(
-  { connection }: Layout,
-  keys: string[],
-  least: number,
-): Promise<(string | undefined)[]> {
-  const texts = new Array<string | undefined>(keys.length);
-  for (let first = 0; first < keys.length; first += MAX_KEYS_PER_READ) {
-    const some = keys.slice(first, first + MAX_KEYS_PER_READ);
-    const found = textsOf(await connection.run({ script: READ, keys: some, args: [`${least}`] }));
-    for (let i = 0; i < found.length; i += 2) texts[first + Number(found[i])] = found[i + 1];
+/** Each key's text, or `null`. A script that left out small counts would cost the server more. */
+async function read({ connection }: Layout, slot: number, names: string[]): Promise<unknown[]> {
+  if (names.length === 0) return [];
+  const { client } = connection;
+  try {
+    return (await client.mget(slot, names)) as unknown[];
+  } catch (cause) {
+    throw client.isCluster && isElsewhere(cause)
+      ? new Error(LIST_AGAIN, { cause })
+      : connection.explain(cause);
   }
-  return texts;
 }
 
 /** Remembers between one and two times `REMEMBERED_KEYS`. */
