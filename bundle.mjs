@@ -11,9 +11,13 @@ const LOADED_LATER = { './json-schema': 'schemas/json-schema', './inflate': 'htt
 const loadLater = {
   name: 'load-later',
   setup({ onResolve }) {
-    onResolve({ filter: /^\./ }, ({ path }) =>
-      LOADED_LATER[path] ? { path: `./${LOADED_LATER[path]}.js`, external: true } : undefined,
-    );
+    onResolve({ filter: /^\./ }, ({ path, kind }) => {
+      if (LOADED_LATER[path]) return { path: `./${LOADED_LATER[path]}.js`, external: true };
+      // esbuild would wrap that module and its imports in functions, which slows every request.
+      if (kind !== 'import-statement' && kind !== 'entry-point') {
+        throw new Error(`import ${path} at the top of its file, or add it to LOADED_LATER`);
+      }
+    });
   },
 };
 
