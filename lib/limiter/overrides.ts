@@ -42,8 +42,7 @@ export class Overrides {
   apply(inputs: LimitInput[]): MaybePromise<LimitInput[]> {
     const nowMs = this.store.now();
     const reading = Math.abs(nowMs - this.readAtMs) < STALE_MS ? undefined : this.refresh();
-    if (reading) return reading.then(() => this.applyAt(inputs, this.store.now()));
-    return this.applyAt(inputs, nowMs);
+    return reading ? this.applyAfter(reading, inputs) : this.applyAt(inputs, nowMs);
   }
 
   /** The parts that are in force. */
@@ -78,6 +77,10 @@ export class Overrides {
   close(): void {
     this.timer = void clearInterval(this.timer);
     this.readAtMs = -Infinity;
+  }
+
+  private applyAfter(reading: PromiseLike<void>, inputs: LimitInput[]): PromiseLike<LimitInput[]> {
+    return reading.then(() => this.applyAt(inputs, this.store.now()));
   }
 
   private applyAt(inputs: LimitInput[], nowMs: number): LimitInput[] {

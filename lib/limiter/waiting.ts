@@ -64,8 +64,10 @@ export class Waiting {
     options = NO_WAIT,
     chainsNow?: Waiter['chainsNow'],
   ): MaybePromise<Decision> {
-    const isAlone = this.lines.size === 0 && options === NO_WAIT;
-    return isAlone ? this.limiter.charge(chains) : this.chargeInOrder(chains, options, chainsNow);
+    const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
+    if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
+    const waiter = this.newWaiter(chains, options, chainsNow);
+    return ahead ? this.wait(waiter, ahead, false) : this.chargeOrWait(waiter);
   }
 
   /** Has every line ask the store again, as after an operator's change. */
@@ -84,14 +86,12 @@ export class Waiting {
     for (const waiter of waiters.sort((a, b) => b.order - a.order)) this.giveUp(waiter);
   }
 
-  private chargeInOrder(
+  private newWaiter(
     chains: readonly Chain[],
     options: WaitOptions,
     chainsNow: Waiter['chainsNow'] = () => chains,
-  ): MaybePromise<Decision> {
-    const ahead = this.lines.size > 0 && !certainDenial(chains) && this.lineAhead(chains, Infinity);
-    if (!ahead && options === NO_WAIT) return this.limiter.charge(chains);
-    const waiter: Waiter = {
+  ): Waiter {
+    return {
       chains,
       chainsNow,
       order: ++this.lastOrder,
@@ -99,7 +99,6 @@ export class Waiting {
       options,
       isLastAttempt: options === NO_WAIT,
     };
-    return ahead ? this.wait(waiter, ahead, false) : this.chargeOrWait(waiter);
   }
 
   private chargeOrWait(waiter: Waiter): MaybePromise<Decision> {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { isJsonType } from '../../schemas/media-types';
-import { mediaTypeOf } from './facts';
 import { contentType } from '../../support/libraries';
+import { mediaTypeOf } from './facts';
 
 /**
  * Gives a function that finds the entry for a request's `Content-Type`: the most exact one whose
