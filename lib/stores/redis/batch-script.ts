@@ -3,16 +3,17 @@
 //
 // KEYS     The batch's receipt, and then each key that the batch touches, once. Below, a `key` is a
 //          position in this list, and a `name` is the text at that position.
-// ARGV[1]  The batch's number, or 0 if it only reads.
-// ARGV[2]  The number that the receipt is known to have reached.
-// ARGV[3]  JSON: `[terms, operations]`. A term holds what counters have in common (see `TermExtras`).
+// ARGV[1]  JSON: `[number, confirmed, terms, operations]`. Each further argument would cost a client
+//          more time than this takes to decode.
+//          `number` is the batch's, or 0 if it only reads. The receipt is known to have reached
+//          `confirmed`. A term holds what counters have in common (see `TermExtras`).
 //          `operations` is a flat list. Each has its kind, its number of counters, and three items
 //          for each counter: its position in `terms`, its key, and its related keys or 0.
 // Reply    Words with spaces between: the batch's number, and then for each operation its status,
 //          followed by the position of the counter at fault or by what `apply` reports.
 //
-// A lone charge of one plain calendar counter has a shorter form. ARGV[3] to ARGV[5] are the cost,
-// the limit and the lifetime, and if it is charged the reply is just the new count.
+// A lone charge of one plain calendar counter has a shorter form, `[number, confirmed, cost, limit,
+// lifetime]`. If it is charged, the reply is just the new count.
 import { GRACE_MS } from '../../counters/counter';
 import { STAMP_MARK } from '../../counters/period-record';
 import { RECEIPT_LIFE_MS } from '../receipts';
@@ -72,31 +73,30 @@ local function numberIn(receipt)
   return receipt and tonumber(receipt:match('^%d+')) or 0
 end
 
-local number, bareNumber = tonumber(ARGV[1]), tonumber(texts[1])
+local request = cjson.decode(ARGV[1])
+local number, bareNumber = request[1], tonumber(texts[1])
 local lastNumber = bareNumber or numberIn(texts[1])
 if number > 0 and lastNumber >= number then
   -- The batch has run before. If a later one has run too, nobody is waiting for this reply.
   return bareNumber and tonumber(texts[2] or 0) or texts[1]
 end
-if lastNumber < tonumber(ARGV[2]) then return '${RECEIPT_BEHIND}' end`;
+if lastNumber < request[2] then return '${RECEIPT_BEHIND}' end`;
 
 /** A lone charge that fits is a quiet app's every call. This shortcut takes less than half the time. */
 const READ_ARGUMENTS = `
-local terms, operations
-if ARGV[4] then
-  local cost, limit, lifetime = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local terms, operations = request[3], request[4]
+if request[5] then
+  local cost, limit, lifetime = request[3], request[4], request[5]
   local count = tonumber(texts[2] or 0)
   if count and count + cost <= limit then
     if not (bareNumber == number - 1 and redis.pcall('INCR', KEYS[1]) == number) then
-      call('SET', KEYS[1], ARGV[1], 'PX', '${RECEIPT_LIFE_MS + RUN_MS}')
+      call('SET', KEYS[1], format('%d', number), 'PX', '${RECEIPT_LIFE_MS + RUN_MS}')
     end
     write(KEYS[2], nil, lifetime, count, count + cost)
     return count + cost
   end
   terms = { { cost = cost, limit = limit, lifetime = lifetime } }
   operations = { ${KINDS.charge}, 1, 1, 2, 0 }
-else
-  terms, operations = unpack(cjson.decode(ARGV[3]))
 end
 
 local CHARGE, REFUND, RESET = ${KINDS.charge}, ${KINDS.refund}, ${KINDS.reset}
@@ -240,7 +240,7 @@ end
 -- No two batches have both the same receipt and the same number.
 local function stamped(text)
   stampsMade = stampsMade + 1
-  local hash = redis.sha1hex(KEYS[1] .. ' ' .. ARGV[1] .. ' ' .. stampsMade)
+  local hash = redis.sha1hex(format('%s %d %d', KEYS[1], number, stampsMade))
   local fields, stamp = recordFields(text), 1 + tonumber(hash:sub(1, 7), 16)
   return format('[%s${STAMP_MARK}%d', fields, stamp) .. text:sub(#fields + 2)
 end
@@ -359,7 +359,7 @@ end`;
 /** `applyCharge`, `applyRefund` and `readingOf` in counters/charge-rules.ts. */
 const APPLY = `
 local reply, replied = ${ROOM_FOR_8}, 1
-reply[1] = ARGV[1]
+reply[1] = format('%d', number)
 local function say(word)
   replied = replied + 1
   reply[replied] = word

@@ -52,7 +52,7 @@ export function encode(
   receipt: Receipt,
   number: number,
 ): ScriptCall {
-  const confirmed = number === 0 ? '0' : `${receipt.number}`;
+  const confirmed = number === 0 ? 0 : receipt.number;
   const { kind, counters, nowMs } = operations[0];
   if (operations.length === 1 && kind === 'charge' && counters.length === 1) {
     const { window, cost, limit } = counters[0];
@@ -60,7 +60,7 @@ export function encode(
       return {
         script: PLAIN_BATCH,
         keys: [receipt.name, `${prefix}${window.id}:${storedKey(counters[0])}`],
-        args: [`${number}`, confirmed, `${cost}`, `${limit}`, `${lifetimeMs(window, nowMs)}`],
+        args: [`[${number},${confirmed},${cost},${limit},${lifetimeMs(window, nowMs)}]`],
       };
     }
   }
@@ -69,7 +69,7 @@ export function encode(
   return {
     script: batch.isPlain ? PLAIN_BATCH : BATCH,
     keys: batch.keys,
-    args: [`${number}`, confirmed, batch.toJson()],
+    args: [batch.toJson(number, confirmed)],
   };
 }
 
@@ -112,8 +112,8 @@ class BatchEncoder {
     }
   }
 
-  toJson(): string {
-    return `[[${this.terms}],[${this.operations}]]`;
+  toJson(number: number, confirmed: number): string {
+    return `[${number},${confirmed},[${this.terms}],[${this.operations}]]`;
   }
 
   /** The window before, the holds and the period record. */
