@@ -76,7 +76,9 @@ describePostgres('postgresStore', () => {
   async function raceFourProcesses(kind, port) {
     const limits = { rate: { limit: 100_000, per: 'minute' }, quota: { limit: 200, per: 'month' } };
     const gate = { name: randomUUID(), limits };
-    const apps = await Promise.all([0, 1, 2, 3].map(() => startApp(kind, port, gate)));
+    // In turn, because rate-limiter-flexible can fail if two processes create its table at once.
+    const apps = [];
+    for (let i = 0; i < 4; i++) apps.push(await startApp(kind, port, gate));
     const urlOf = (i) => apps[i % 4].url;
     const [caller, ...others] = await Promise.all([
       load(1000, 200, urlOf),

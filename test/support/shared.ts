@@ -66,7 +66,10 @@ export async function startApp(kind, port, gate) {
   const child = fork(require.resolve('./app-process.js'), [setting], { execArgv: [] });
   const exited = once(child, 'exit');
   later(() => child.kill('SIGKILL'));
-  const [appPort] = await once(child, 'message');
+  const [appPort] = await Promise.race([
+    once(child, 'message'),
+    exited.then(() => Promise.reject(new Error('The app ended before it listened.'))),
+  ]);
   return { child, url: `http://127.0.0.1:${appPort}`, stop: () => (child.disconnect(), exited) };
 }
 
