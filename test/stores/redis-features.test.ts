@@ -164,6 +164,8 @@ describeRedis.each(SET_UPS)('Redis as %s', (title: any, start: any, clientOf: an
     ['ioredis', { keyPrefix: 'a[p]p*:' }],
     ['ioredis', { keyPrefix: '{app}:' }],
     ['ioredis', { redisOptions: { keyPrefix: 'app:' } }],
+    ['ioredis', { keyPrefix: 'app:', redisOptions: { keyPrefix: 'other:' } }],
+    ['ioredis5', { keyPrefix: 'app:', enableAutoPipelining: true }],
     ['redis', { keyPrefix: 'app?:', commandOptions: { typeMapping: { 36: Buffer, 58: String } } }],
   ])(
     'through %s with %p, a listing gives its own counters once, and can erase them',

@@ -113,8 +113,12 @@ function ioRedis(client: FullIoRedis): ClientAdapter {
       primary(slot).scan(cursor, 'MATCH', pattern, 'COUNT', count),
     async mget(slot, names) {
       const node = primary(slot);
-      const added = node.options?.keyPrefix?.length;
-      return node.mget(added ? names.map((name) => name.slice(added)) : names);
+      const added = node.options?.keyPrefix;
+      if (!added) return node.mget(names);
+      // A cluster's nodes may have another prefix than the cluster. A script's arguments get none.
+      return names.every((name) => name.startsWith(added))
+        ? node.mget(names.map((name) => name.slice(added.length)))
+        : node.eval("return redis.call('MGET', (table.unpack or unpack)(ARGV))", 0, ...names);
     },
     duplicate() {
       const lazy = { lazyConnect: true };
