@@ -46,7 +46,7 @@ export function withAuthHint(
   return (req) => {
     try {
       const answer = ask(req);
-      return isThenable(answer) ? answer.then(undefined, rethrow) : answer;
+      return isThenable(answer) ? Promise.resolve(answer).catch(rethrow) : answer;
     } catch (thrown) {
       return rethrow(thrown);
     }

@@ -38,7 +38,7 @@ export function whenDone<T>(
   } catch (thrown) {
     return fail(asError(thrown));
   }
-  if (isThenable(result)) result.then(then, (thrown) => fail(asError(thrown)));
+  if (isThenable(result)) Promise.resolve(result).then(then, (thrown) => fail(asError(thrown)));
   else then(result);
 }
 

@@ -68,7 +68,7 @@ export function callOnce(run: (next: Next) => unknown, next: Next): void {
   try {
     const result = run(done);
     if (!isThenable(result)) return;
-    result.then(undefined, (thrown) =>
+    Promise.resolve(result).catch((thrown) =>
       isDone ? warnOfCallback(callOnce, 'a stage', asError(thrown)) : done(asError(thrown)),
     );
   } catch (thrown) {

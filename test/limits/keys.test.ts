@@ -45,6 +45,35 @@ describe.each(frameworks)('keys on %s', (_name, framework) => {
     await api.get('/').expect(401, { message: 'Who are you?' });
   });
 
+  test('callbacks and stages may give a thenable whose then gives nothing', async () => {
+    const thenable = (work) => ({
+      then: (resolve, reject) =>
+        void setImmediate(() => {
+          try {
+            resolve(work());
+          } catch (error) {
+            reject(error);
+          }
+        }),
+    });
+    const failure = Object.assign(new Error('down'), { code: 'LOOKUP_FAILED' });
+    const keyIn = ({ url }) => {
+      if (url === '/?fail') throw failure;
+      return url;
+    };
+    const options: any = {
+      ...once,
+      anonymous: 'address',
+      key: (req) => thenable(() => keyIn(req)),
+      stages: [(_req, _res, next) => thenable(next)],
+    };
+    const api = await serve(framework, quotagate(options));
+    const seen = [];
+    for (const path of ['/?a', '/?b', '/?a']) seen.push((await api.get(path)).status);
+    expect(seen).toEqual([200, 200, 429]);
+    expect((await api.get('/?fail').expect(500)).body.fault).toBe('LOOKUP_FAILED');
+  });
+
   test('no two keys share a counter', async () => {
     const long = 'k'.repeat(10_000);
     const keys = [
