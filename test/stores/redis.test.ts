@@ -116,7 +116,7 @@ describeRedis('one Redis server', () => {
     const page = readFileSync('docs/redis.md', 'utf8');
     const rules = /^ACL SETUSER \w+ on >\w+ (.*)$/m.exec(page)[1].split(' ');
     const extras = [...new Set(page.match(/^\|.*/gm).join().match(/\+\w+/g))].filter(
-      (rule) => !/cluster|asking|select/.test(rule),
+      (rule) => !/cluster|asking|readonly|select/.test(rule),
     );
     async function storeUnder(...more) {
       const username = randomUUID();
