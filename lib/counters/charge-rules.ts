@@ -79,6 +79,21 @@ function roomIn(state: CounterState, nowMs: number): number {
   return Math.max(0, counter.limit - usedOf(tallyIn(state, nowMs), counter.window, nowMs));
 }
 
+/** The first counter that the plan would take past `maxCount`. */
+export function overflowIn(
+  states: readonly CounterState[],
+  { added }: ChargePlan,
+  nowMs: number,
+  maxCount: number,
+): Counter | undefined {
+  for (let i = 0; i < states.length; i++) {
+    const { counter } = states[i];
+    if (usedOf(tallyIn(states[i], nowMs), counter.window, nowMs) + added[i] > maxCount)
+      return counter;
+  }
+  return undefined;
+}
+
 export function applyCharge(
   states: readonly CounterState[],
   { added, weights }: ChargePlan,

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   applyCharge,
   applyRefund,
+  overflowIn,
   planCharge,
   readingOf,
   type Reading,
@@ -9,6 +10,7 @@ import {
 import type { AlgorithmName, Counter, Tally } from '../counters/counter';
 import { withWindowBefore, type Stored } from '../counters/stored';
 import { checkChoice, checkFields, checkPositive } from '../support/options';
+import { faultOf, overflowRejection } from './rejection';
 import {
   MAX_OVERRIDES,
   type ChargeResult,
@@ -52,6 +54,8 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store {
 export class MemoryStore implements InternalStore {
   readonly algorithms: readonly AlgorithmName[] = ['sliding', 'token-bucket', 'concurrent'];
 
+  /** A charge that would take a count past this is an error. */
+  protected readonly largestCount: number = Number.MAX_SAFE_INTEGER;
   /** By gate, and then by id. */
   private readonly overrides = new Map<string, Map<string, StoredOverrideChange>>();
   private overridesVersion = 0;
@@ -139,6 +143,7 @@ export class MemoryStore implements InternalStore {
       const counts = this.table.counts(window, nowMs);
       const count = counts?.get(key);
       if (counts === undefined || count === undefined) return undefined;
+      if (count + cost > this.largestCount) return undefined;
       maps[i] = counts;
       used[i] = count;
       if (cost > 0 && count + cost > limit) charged = false;
@@ -158,6 +163,8 @@ export class MemoryStore implements InternalStore {
     const states = this.statesOf(counters, nowMs);
     const plan = planCharge(states, nowMs);
     if (plan === undefined) return { charged: false, ...readingOf(states, nowMs) };
+    const overflowing = overflowIn(states, plan, nowMs, this.largestCount);
+    if (overflowing) throw faultOf(overflowRejection(overflowing, this.largestCount));
     const { added } = plan;
     let full = false;
     for (let i = 0; i < states.length; i++) {

@@ -20,6 +20,8 @@ type Answer = Reading & { readonly charged?: boolean };
 
 /** The usage that was last seen in the store, plus what this process has admitted without it. */
 export class LocalFallback extends MemoryStore {
+  /** Only the real store says whether a count is too large. */
+  protected override readonly largestCount = Infinity;
   /** By id, the quotas that this process began to count in an outage, from a start that it never saw. */
   private readonly unseen = new Map<string, Counter>();
   private outageStartMs = Infinity;

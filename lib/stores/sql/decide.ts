@@ -1,8 +1,8 @@
 // Runs a call on its rows. The rules are in counters/charge-rules.ts: this only moves values in and out.
-import { usedOf } from '../../counters/algorithms';
 import {
   applyCharge,
   applyRefund,
+  overflowIn,
   planCharge,
   readingOf,
   type CounterState,
@@ -45,18 +45,13 @@ export function decide(
 function charge(found: readonly CounterRows[], nowMs: number): OperationResult | Error {
   const states = found.map(stateOf);
   const plan = planCharge(states, nowMs);
-  const before = readingOf(states, nowMs);
   if (plan === undefined) {
     for (const { row, counter } of found) row.stored = afterRefusal(row.stored, counter, nowMs);
-    return { charged: false, ...before };
+    return { charged: false, ...readingOf(states, nowMs) };
   }
+  const overflowing = overflowIn(states, plan, nowMs, Number.MAX_SAFE_INTEGER);
+  if (overflowing) return overflowRejection(overflowing, Number.MAX_SAFE_INTEGER);
   const { added } = plan;
-  for (let i = 0; i < found.length; i++) {
-    const { counter } = found[i];
-    if (usedOf(before.used[i], counter.window, nowMs) + added[i] > Number.MAX_SAFE_INTEGER) {
-      return overflowRejection(counter, Number.MAX_SAFE_INTEGER);
-    }
-  }
   applyCharge(states, plan, nowMs);
   for (let i = 0; i < found.length; i++) save(found[i], states[i], added[i] > 0, nowMs);
   const { used, reserved, periods } = readingOf(states, nowMs);
