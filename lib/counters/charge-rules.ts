@@ -88,8 +88,9 @@ export function overflowIn(
 ): Counter | undefined {
   for (let i = 0; i < states.length; i++) {
     const { counter } = states[i];
-    if (usedOf(tallyIn(states[i], nowMs), counter.window, nowMs) + added[i] > maxCount)
+    if (usedOf(tallyIn(states[i], nowMs), counter.window, nowMs) + added[i] > maxCount) {
       return counter;
+    }
   }
   return undefined;
 }
